@@ -1,0 +1,1 @@
+"""The coordinator: it relays sealed messages and clusters masked points on Ray."""

@@ -1,0 +1,1 @@
+"""What parties and the coordinator share: the study, the messages and the clustering maths."""

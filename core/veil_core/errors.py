@@ -1,0 +1,23 @@
+"""Failures that users should read as a message, not as a traceback."""
+
+
+class VeilError(Exception):
+    exit_status = 1
+
+
+class InputError(VeilError, ValueError):
+    """A bad study, table or option. It may quote a cell, so it must never leave the site."""
+
+    exit_status = 2
+
+
+class Refused(InputError):
+    """A site's policy, ledger or gate does not allow what was asked."""
+
+
+class ProtocolError(VeilError):
+    """The other side sent something malformed, forged or out of order."""
+
+
+class StudyFailed(VeilError):
+    """A study that had started cannot finish."""

@@ -1,0 +1,3 @@
+from veilcluster.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""scikit-learn estimators: the private ones, and the plain engines beneath them."""
