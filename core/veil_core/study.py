@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from veil_core.attendance import Attendance
 from veil_core.columns import Column, Spelling, Tag
 from veil_core.encoding import Encoding
 from veil_core.envelopes import COORDINATOR
@@ -77,10 +78,19 @@ class Clustering(Settings):
     som: tuple[Count, Count] = (10, 10)
     algorithms: tuple[Literal["kmeans", "som"], ...] = Field(("kmeans", "som"), min_length=1)
     standardise: bool = False
+    score: bool = True  # whether to pay for the shared table behind the refinement agreement
+
+    @property
+    def ks(self) -> range:
+        return range(self.k[0], self.k[1] + 1)
+
+    @property
+    def units(self) -> int:
+        return self.som[0] * self.som[1]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not 2 <= self.som[0] * self.som[1] <= MOST_SOM_UNITS:
+        if not 2 <= self.units <= MOST_SOM_UNITS:
             raise ValueError(f"the SOM must have between 2 and {MOST_SOM_UNITS} units")
         return self
 
@@ -125,6 +135,7 @@ class Study(Settings):
     columns: dict[str, Column] = Field(min_length=1)
     parties: tuple[Party, ...] = Field((), max_length=MOST_PARTIES)
     roles: Roles = Field(default_factory=Roles)
+    attendance: Attendance = Field(default_factory=Attendance)
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
@@ -155,6 +166,8 @@ class Study(Settings):
             raise ValueError("parties: two parties have the same key")
         if count and self.privacy.honest_parties > count:
             raise ValueError(f"privacy.honest_parties: there are only {count} parties")
+        if self.attendance.may_miss and self.privacy.honest_parties > 1:
+            raise ValueError("attendance.may_miss: needs privacy.honest_parties = 1")
         for role, name in self.roles:
             if count and name is not None and name not in self.roster:
                 raise ValueError(f"roles.{role}: `{name}` is not one of the parties")
@@ -210,12 +223,12 @@ class Study(Settings):
         """Names the exact study. Comments and layout do not count; every setting does."""
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
-    def changed(self, source: str = "options", **sections: Any) -> "Study":
+    def changed(self, **sections: Any) -> "Study":
         """A checked copy. A dict is merged into its section; anything else replaces the setting."""
         values = self.model_dump(exclude_defaults=True)
         for name, change in sections.items():
             values[name] = values.get(name, {}) | change if isinstance(change, dict) else change
-        return validated(Study, values, source)
+        return validated(Study, values, "options")
 
     def to_toml(self) -> str:
         return tomli_w.dumps({"format": self.format} | self.model_dump(exclude_defaults=True))

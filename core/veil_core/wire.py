@@ -36,7 +36,9 @@ def _to_array(value: Any, dtype: str, dimensions: int) -> Any:
 
 
 def _from_array(array: Any, info: SerializationInfo) -> Any:
-    return array.tolist() if info.mode_is_json() else {"shape": array.shape, "data": array.tobytes()}
+    return (
+        array.tolist() if info.mode_is_json() else {"shape": array.shape, "data": array.tobytes()}
+    )
 
 
 def _checked(dtype: str, dimensions: int) -> PlainValidator:

@@ -1,0 +1,85 @@
+"""Rows' vectors as integers of bounded length, and their exact sums.
+
+The sensitivity of every release is settled here: whatever a vector holds, its integers are no
+longer than the grid.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from veil_core.arrays import Floats, Ints
+
+GRID = 2**20
+SCATTER_GRID = 2**11  # coarser, since its entries are multiplied together
+# The scatter's upper triangle is sent with these weights. As 7² < 2 · 5², it is no longer than 5
+# times the whole matrix, and the entries off the diagonal get 5/7 of the noise.
+DIAGONAL_WEIGHT, OFF_DIAGONAL_WEIGHT = 5, 7
+SCATTER_BOUND = DIAGONAL_WEIGHT * SCATTER_GRID**2
+
+_SLACK = 1 + 1e-9  # keeps a clipped vector inside the bound despite rounding
+
+
+@njit(cache=True, nogil=True)
+def within_l2(vectors: Floats, grid: int) -> Ints:
+    """Clip each vector to length 1, scale it by `grid` and round towards zero."""
+    integers = np.zeros(vectors.shape, np.int32)
+    for row in range(len(vectors)):
+        vector, rounded = vectors[row], integers[row]
+        square = 0.0
+        for j in range(len(vector)):
+            square += np.float64(vector[j]) ** 2
+        if not square < math.inf:  # only a hostile query overflows, and it must not show
+            continue
+        scale = grid / max(1.0, math.sqrt(square) * _SLACK)
+        check = 0
+        for j in range(len(vector)):
+            rounded[j] = np.int32(vector[j] * scale)
+            check += np.int64(rounded[j]) ** 2
+        if check > grid**2:
+            rounded[:] = 0
+    return integers
+
+
+@njit(cache=True, nogil=True)
+def within_l1(vectors: Floats, grid: int) -> Ints:
+    """As `within_l2`, with length measured as the sum of absolute values."""
+    integers = np.zeros(vectors.shape, np.int32)
+    for row in range(len(vectors)):
+        vector, rounded = vectors[row], integers[row]
+        length = 0.0
+        for j in range(len(vector)):
+            length += abs(np.float64(vector[j]))
+        if not length < math.inf:
+            continue
+        scale = grid / max(1.0, length * _SLACK)
+        check = 0
+        for j in range(len(vector)):
+            rounded[j] = np.int32(vector[j] * scale)
+            check += abs(np.int64(rounded[j]))
+        if check > grid:
+            rounded[:] = 0
+    return integers
+
+
+@njit(cache=True, nogil=True)
+def add_to_cells(sums: Ints, cells: Ints, integers: Ints) -> None:
+    for row in range(len(integers)):
+        total, vector = sums[cells[row]], integers[row]
+        for j in range(len(vector)):
+            total[j] += vector[j]
+
+
+def scatter_weights(width: int) -> Ints:
+    rows, columns = np.triu_indices(width)
+    return np.where(rows == columns, DIAGONAL_WEIGHT, OFF_DIAGONAL_WEIGHT)
+
+
+def weighted_scatter(integers: Ints) -> Ints:
+    """The weighted upper triangle of Σ xxᵀ, for up to 2³¹ rows on the scatter's grid."""
+    # Every product and partial sum is an integer below 2⁵³, so doubles are exact in any order.
+    doubles = integers.astype(np.float64)
+    width = doubles.shape[1]
+    triangle: Ints = (doubles.T @ doubles)[np.triu_indices(width)].astype(np.int64)
+    return triangle * scatter_weights(width)

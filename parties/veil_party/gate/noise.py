@@ -1,0 +1,51 @@
+"""All randomness that protects people. It comes from the operating system and takes no seed."""
+
+import math
+import os
+from fractions import Fraction
+
+import numpy as np
+from opendp.domains import atom_domain, vector_domain
+from opendp.measurements import make_gaussian, make_laplace
+from opendp.metrics import l1_distance, l2_distance
+from opendp.mod import enable_features
+
+from veil_core.arrays import Ints
+
+enable_features("contrib")
+
+# Every scale is this much too large. That covers floating-point rounding, and the term by which a
+# sum of discrete Gaussians falls short of a single one (Kairouz, Liu and Steinke 2021, theorem 1):
+# from SMALLEST_SCALE up, that term is below 1e-400.
+MARGIN = 1 + 1e-9
+SMALLEST_SCALE = 10.0
+
+
+def gaussian_scale(sensitivity: int, rho: Fraction, honest_parties: int = 1) -> float:
+    """The scale at which `honest_parties` draws, added up, make a sum ρ-zCDP."""
+    return max(sensitivity / math.sqrt(2 * rho * honest_parties) * MARGIN, SMALLEST_SCALE)
+
+
+def laplace_scale(sensitivity: int, epsilon: Fraction) -> float:
+    return float(sensitivity / epsilon) * MARGIN
+
+
+def add_gaussian(sums: Ints, scale: float) -> Ints:
+    """Add independent, exact discrete Gaussian noise (Canonne, Kamath and Steinke 2020)."""
+    mechanism = make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="f64"), scale)
+    return np.array(mechanism(sums.ravel()), np.int64).reshape(sums.shape)
+
+
+def add_laplace(cells: Ints, scale: float) -> Ints:
+    """Add independent discrete Laplace noise: x has probability ∝ exp(-|x| / scale)."""
+    mechanism = make_laplace(vector_domain(atom_domain(T="i64")), l1_distance(T="i64"), scale)
+    return np.array(mechanism(cells.astype(np.int64).ravel()), np.int64).reshape(cells.shape)
+
+
+def random_words(count: int) -> Ints:
+    """Uniform 64-bit unsigned integers."""
+    return np.frombuffer(os.urandom(8 * count), np.uint64)
+
+
+def permutation(count: int) -> Ints:
+    return np.argsort(random_words(count))

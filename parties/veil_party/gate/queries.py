@@ -1,0 +1,288 @@
+"""What can be asked of a site's rows.
+
+A query gives each row a cell and a vector. Both must depend on that row and the query alone, bit
+for bit, so the arithmetic is elementwise, the kernel's, or a plain loop: no BLAS, no NumPy
+reduction, no fast-math. A vector longer than 1 is clipped by the gate.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal, Protocol
+
+import numpy as np
+from numba import njit
+from pydantic import Field
+
+from veil_core.arrays import Floats, Ints
+from veil_core.encoding import Encoding
+from veil_core.errors import ProtocolError
+from veil_core.kernel import nearest, project
+from veil_core.study import Study
+from veil_core.wire import Matrix, Message, Vector
+
+Length = Annotated[float, Field(ge=1e-12, le=1e12)]
+Weight = Annotated[float, Field(ge=0, le=1e3)]
+
+
+class EncodedRows(Protocol):
+    """A site's table, with NaN where a value is missing."""
+
+    @property
+    def features(self) -> Floats: ...
+
+    @property
+    def outcomes(self) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some encoded rows."""
+
+    features: Floats
+    outcomes: Floats
+
+
+class Frame(Message):
+    """The point of view of a query: `(row - origin) @ matrix`. A missing value is the origin's."""
+
+    origin: Vector
+    matrix: Matrix | None = None
+
+    def width(self, study: Study) -> int:
+        """The number of coordinates in this frame. It checks the frame against the study."""
+        rows, width = self.matrix.shape if self.matrix is not None else 2 * self.origin.shape
+        _require(rows == len(self.origin) == study.encoding.width, "a frame of the study's width")
+        _require(1 <= width <= rows, "a frame with no more components than columns")
+        return int(width)
+
+    def view(self, rows: Floats) -> Floats:
+        offsets = _offsets(rows, self.origin.astype(np.float32))
+        if self.matrix is None:
+            return offsets
+        return project(offsets, np.zeros(len(self.origin)), self.matrix)
+
+
+class Count(Message):
+    """Every row adds 1."""
+
+    kind: Literal["count"] = "count"
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        return 1, 1
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        return _one_cell(np.ones((len(batch.features), 1), np.float32))
+
+
+class ColumnSums(Message):
+    """A row adds its values that are present, then a mark for each column that is missing.
+
+    A mark is as high as the column's largest value, so the marks cost no extra noise. All is
+    divided by the encoding's reach.
+    """
+
+    kind: Literal["column_sums"] = "column_sums"
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        return 1, study.encoding.width + len(study.features)
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        return _one_cell(_values_and_gaps(batch.features, study.encoding))
+
+
+class LogDistances(Message):
+    """A row adds the logarithm of its length, from -1 at `shortest` to 1 at `longest`."""
+
+    kind: Literal["log_distances"] = "log_distances"
+    frame: Frame
+    shortest: Length
+    longest: Length
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        self.frame.width(study)
+        _require(self.longest >= 2 * self.shortest, "a range of distances")
+        return 1, 1
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        return _one_cell(_log_lengths(self.frame.view(batch.features), self.shortest, self.longest))
+
+
+class Deviations(Message):
+    """A row adds its absolute coordinates, over `radius`."""
+
+    kind: Literal["deviations"] = "deviations"
+    frame: Frame
+    radius: Length
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        return 1, self.frame.width(study)
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        return _one_cell(np.abs(self.frame.view(batch.features)) / np.float32(self.radius))
+
+
+class Scatter(Message):
+    """A row adds the products of its coordinates, over `radius` squared."""
+
+    kind: Literal["scatter"] = "scatter"
+    frame: Frame
+    radius: Length
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        width = self.frame.width(study)
+        return 1, width * (width + 1) // 2
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        return _one_cell(self.frame.view(batch.features) / np.float32(self.radius))
+
+
+class CellOffsets(Message):
+    """In its nearest prototype's cell a row adds its clipped offset, a count and its distance.
+
+    Offset and distance are in units of the cell's radius, and all is divided by `length`.
+    """
+
+    kind: Literal["cell_offsets"] = "cell_offsets"
+    frame: Frame
+    prototypes: Matrix
+    radii: Vector
+    count_weight: Weight
+    distance_weight: Weight
+
+    @property
+    def length(self) -> float:
+        return math.hypot(1, self.count_weight, self.distance_weight)
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        cells = _cell_count(self.prototypes, self.frame, study)
+        _require(len(self.radii) == cells and self.radii.min() >= 1e-12, "a radius for each cell")
+        return cells, self.prototypes.shape[1] + 2
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        points = self.frame.view(batch.features)
+        cells = nearest(points, self.prototypes)
+        weights = np.array([1, self.count_weight, self.distance_weight]) / self.length
+        prototypes = self.prototypes.astype(np.float32)
+        return cells, _cell_offsets(points, cells, prototypes, self.radii.copy(), weights)
+
+
+class Crossing(Message):
+    """A row adds 1 to the contingency table of two clusterings."""
+
+    kind: Literal["crossing"] = "crossing"
+    frame: Frame
+    first: Matrix
+    second: Matrix
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        first = _cell_count(self.first, self.frame, study)
+        return first * _cell_count(self.second, self.frame, study), 1
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        points = self.frame.view(batch.features)
+        cells = nearest(points, self.first) * len(self.second) + nearest(points, self.second)
+        return cells, np.ones((len(points), 1), np.float32)
+
+
+class Outcomes(Message):
+    """As `ColumnSums`, for the outcome columns and in the cell of the row's nearest centre."""
+
+    kind: Literal["outcomes"] = "outcomes"
+    frame: Frame
+    centres: Matrix
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        _require(bool(study.outcomes), "a study with outcome columns")
+        width = study.outcome_encoding.width + len(study.outcomes)
+        return _cell_count(self.centres, self.frame, study), width
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        cells = nearest(self.frame.view(batch.features), self.centres)
+        return cells, _values_and_gaps(batch.outcomes, study.outcome_encoding)
+
+
+SumQuery = Annotated[
+    Count | ColumnSums | LogDistances | Deviations | Scatter | CellOffsets | Crossing | Outcomes,
+    Field(discriminator="kind"),
+]
+
+
+class Rows(Message):
+    """Not a sum: every row by itself, clipped to `radius` in the L1 norm."""
+
+    frame: Frame
+    radius: Length
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ProtocolError(f"the query needs {what}")
+
+
+def _cell_count(prototypes: Floats, frame: Frame, study: Study) -> int:
+    cells, width = prototypes.shape
+    _require(cells > 0 and width == frame.width(study), "prototypes of the frame's width")
+    return int(cells)
+
+
+def _one_cell(vectors: Floats) -> tuple[Ints, Floats]:
+    return np.zeros(len(vectors), np.int32), vectors
+
+
+def gap_marks(encoding: Encoding) -> Floats:
+    """For each column, what a missing value adds: its largest value."""
+    return encoding.box[1][_first_coordinates(encoding)]
+
+
+def _first_coordinates(encoding: Encoding) -> list[int]:
+    return [span.start for span in encoding.spans.values()]
+
+
+def _values_and_gaps(rows: Floats, encoding: Encoding) -> Floats:
+    gaps = np.isnan(rows[:, _first_coordinates(encoding)]) * gap_marks(encoding).astype(np.float32)
+    values = _offsets(rows, np.zeros(rows.shape[1], np.float32))
+    return np.asarray(np.hstack([values, gaps]) / np.float32(encoding.reach))
+
+
+@njit(cache=True, nogil=True)
+def _offsets(rows: Floats, origin: Floats) -> Floats:
+    offsets = np.empty(rows.shape, np.float32)
+    for row in range(len(rows)):
+        for j in range(len(origin)):
+            offset = rows[row, j] - origin[j]
+            offsets[row, j] = 0 if math.isnan(offset) else offset
+    return offsets
+
+
+@njit(cache=True, nogil=True)
+def _log_lengths(points: Floats, shortest: float, longest: float) -> Floats:
+    vectors = np.empty((len(points), 1), np.float32)
+    for row in range(len(points)):
+        square = 0.0
+        for j in range(points.shape[1]):
+            square += np.float64(points[row, j]) ** 2
+        length = min(max(math.sqrt(square), shortest), longest)
+        vectors[row, 0] = 2 * math.log(length / shortest) / math.log(longest / shortest) - 1
+    return vectors
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _cell_offsets(
+    points: Floats, cells: Ints, prototypes: Floats, radii: Floats, weights: Floats
+) -> Floats:
+    width = points.shape[1]
+    vectors = np.empty((len(points), width + 2), np.float32)
+    for row in range(len(points)):
+        point, prototype, vector = points[row], prototypes[cells[row]], vectors[row]
+        square = 0.0
+        for j in range(width):
+            vector[j] = point[j] - prototype[j]
+            square += np.float64(vector[j]) ** 2
+        distance = math.sqrt(square)
+        unit = max(distance, radii[cells[row]])
+        scale = np.float32(weights[0] / unit)
+        for j in range(width):
+            vector[j] *= scale
+        vector[width] = weights[1]
+        vector[width + 1] = weights[2] * distance / unit
+    return vectors

@@ -1,0 +1,61 @@
+"""The pipeline, in order, as the lead party conducts it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from veil_core.envelopes import COORDINATOR
+from veil_core.findings import Findings
+from veil_core.job_messages import FINISH, Closing, Done
+from veil_core.metrics import agreement_of_table
+from veil_core.study import Study
+from veil_core.wire import Message
+from veil_party.budget import Budget
+from veil_party.consortium import Consortium
+from veil_party.steps.basis import choose_space
+from veil_party.steps.exchange import have_clustered, have_masked, have_shifted
+from veil_party.steps.refine import refine
+from veil_party.steps.score import conclude, scoring_share
+from veil_party.steps.survey import take_survey
+
+Progress = Callable[[str], None]
+
+STEPS = ("Encode", "Basis", "Shift", "Mask", "Cluster", "Refine", "Score")
+
+
+def conduct(study: Study, consortium: Consortium, progress: Progress) -> Findings:
+    """Steps 2 to 7. Each party did step 1, encoding its table, before it joined."""
+    rng = np.random.default_rng([study.seed, study.run])  # for starting points; never for noise
+    budget = Budget(study, consortium.sums, len(study.roster), study.privacy.honest_parties)
+    budget.hold_back(scoring_share(study))
+
+    progress("Basis")
+    survey = take_survey(study, budget)
+    space = choose_space(study, budget, survey, rng)
+
+    progress("Shift")
+    shift = have_shifted(study, consortium, space.basis)
+
+    progress("Mask")
+    masked = have_masked(study, consortium, budget, survey, shift, rng)
+
+    progress("Cluster")
+    clusters = have_clustered(study, consortium, shift, masked)
+    start = clusters.partitions[str(study.clustering.k[1])]
+
+    progress("Refine")
+    refinement = refine(study, budget, survey, space, masked.cloud, start, clusters.map)
+
+    progress("Score")
+    budget.hold_back(0)
+    findings = conclude(study, budget, survey, space, masked.cloud, refinement, rng)
+    _hand_out(consortium, findings)
+    return findings
+
+
+def _hand_out(consortium: Consortium, findings: Findings) -> None:
+    crossing = findings.crossing
+    agreement = agreement_of_table(crossing) if crossing is not None and crossing.any() else None
+    requests: dict[str, Message] = dict.fromkeys(consortium.roster, findings)
+    requests[COORDINATOR] = Closing(k=len(findings.model.centres), agreement=agreement)
+    consortium.ask(FINISH, requests, Done)

@@ -1,0 +1,180 @@
+"""One data set's record of what was approved, what was charged and what was sent."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+
+from veil_core.errors import InputError, Refused
+from veil_party.accounting import Cost, exact
+
+FORMAT = 1
+LOCK_SECONDS = 600  # another run holds the lock while it computes one answer
+
+_TABLES = (
+    """CREATE TABLE charges (
+        study TEXT PRIMARY KEY, name TEXT, time TEXT, rho TEXT, pure_epsilon TEXT,
+        neighbours TEXT, honest_parties INTEGER, noise INTEGER)""",
+    """CREATE TABLE answers (
+        study TEXT REFERENCES charges, step TEXT, time TEXT, query TEXT, currency TEXT,
+        share INTEGER, body BLOB, PRIMARY KEY (study, step))""",
+    "CREATE TABLE approvals (study TEXT PRIMARY KEY, name TEXT, time TEXT, approver TEXT)",
+    """CREATE TABLE sendings (
+        study TEXT, time TEXT, recipient TEXT, step TEXT, size INTEGER, sha256 TEXT,
+        UNIQUE (study, recipient, step, sha256))""",
+)
+
+
+@dataclass(frozen=True)
+class StoredAnswer:
+    query: str  # the query's hash
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Approval:
+    study: str  # the study's hash, here and below
+    name: str
+    time: str
+    approver: str
+
+
+@dataclass(frozen=True)
+class Charge:
+    study: str
+    name: str
+    time: str
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Sending:
+    study: str
+    time: str
+    recipient: str
+    step: str
+    size: int
+    sha256: str
+
+
+class Ledger:
+    """Without a path it lasts as long as the object, which suits one `fit` of an estimator."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        try:
+            if path and not path.exists():
+                path.touch(mode=0o600)
+            self._database = sqlite3.connect(
+                path or ":memory:", LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            with self.locked():
+                (found,) = self._database.execute("PRAGMA user_version").fetchone()
+                if found == 0:
+                    for table in _TABLES:
+                        self._database.execute(table)
+                    self._database.execute(f"PRAGMA user_version = {FORMAT}")
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"{path}: cannot be opened as a ledger: {error}") from None
+        if found > FORMAT:
+            raise InputError(f"{path}: written by a newer veilcluster; upgrade to open it")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out, and make the block's changes all or nothing."""
+        self._database.execute("BEGIN IMMEDIATE")
+        with self._database:
+            yield
+
+    def close(self) -> None:
+        self._database.close()
+
+    def charges(self) -> list[Charge]:
+        rows = self._database.execute("SELECT * FROM charges ORDER BY rowid")
+        return [
+            Charge(
+                study, name, time, Cost(Fraction(rho), Fraction(pure), rule, honest, bool(noise))
+            )
+            for study, name, time, rho, pure, rule, honest, noise in rows
+        ]
+
+    def total(self) -> Cost:
+        costs = [charge.cost for charge in self.charges()]
+        return Cost(
+            sum((cost.rho for cost in costs), Fraction(0)),
+            sum((cost.pure_epsilon for cost in costs), Fraction(0)),
+        )
+
+    def is_charged(self, study: str) -> bool:
+        found = self._database.execute("SELECT 1 FROM charges WHERE study = ?", [study])
+        return found.fetchone() is not None
+
+    def total_with(self, study: str, cost: Cost) -> Cost:
+        """The total once the study with this hash is paid for, as it may be already."""
+        total = self.total()
+        if self.is_charged(study):
+            return total
+        return Cost(total.rho + cost.rho, total.pure_epsilon + cost.pure_epsilon)
+
+    def check_room(self, study: str, name: str, cost: Cost, cap: float, delta: float) -> None:
+        after = self.total_with(study, cost).epsilon(delta)
+        if after > exact(cap) and not self.is_charged(study):
+            raise Refused(
+                f"{name} would take this data set from ε = {float(self.total().epsilon(delta)):.4g} "
+                f"to {float(after):.4g}, past its cap of {cap:g} (policy.total_epsilon)"
+            )
+
+    def charge(self, study: str, name: str, cost: Cost, cap: float, delta: float) -> None:
+        """Record the whole cost of the study with this hash, once, unless it passes the cap."""
+        with self.locked():
+            self.check_room(study, name, cost, cap, delta)
+            amounts = str(cost.rho), str(cost.pure_epsilon)
+            self._database.execute(
+                "INSERT OR IGNORE INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (study, name, _now(), *amounts, cost.neighbours, cost.honest_parties, cost.noise),
+            )
+
+    def approve(self, study: str, name: str, approver: str) -> None:
+        self._database.execute(
+            "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?, ?)", (study, name, _now(), approver)
+        )
+
+    def approvals(self) -> list[Approval]:
+        rows = self._database.execute("SELECT * FROM approvals ORDER BY rowid")
+        return [Approval(*row) for row in rows]
+
+    def record_sending(self, study: str, recipient: str, step: str, size: int, sha256: str) -> None:
+        """Sending the same bytes again, as after a restart, adds no entry."""
+        self._database.execute(
+            "INSERT OR IGNORE INTO sendings VALUES (?, ?, ?, ?, ?, ?)",
+            (study, _now(), recipient, step, size, sha256),
+        )
+
+    def sendings(self) -> list[Sending]:
+        rows = self._database.execute("SELECT * FROM sendings ORDER BY rowid")
+        return [Sending(*row) for row in rows]
+
+    def answer(self, study: str, step: str) -> StoredAnswer | None:
+        found = self._database.execute(
+            "SELECT query, body FROM answers WHERE study = ? AND step = ?", (study, step)
+        ).fetchone()
+        return StoredAnswer(*found) if found else None
+
+    def spent(self, study: str, currency: str) -> int:
+        """The shares of the study's ρ, or of its pure ε, that its stored answers used."""
+        (shares,) = self._database.execute(
+            "SELECT sum(share) FROM answers WHERE study = ? AND currency = ?", (study, currency)
+        ).fetchone()
+        return int(shares or 0)
+
+    def store(self, study: str, step: str, answer: StoredAnswer, currency: str, share: int) -> None:
+        self._database.execute(
+            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (study, step, _now(), answer.query, currency, share, answer.body),
+        )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

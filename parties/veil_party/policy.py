@@ -1,0 +1,47 @@
+"""What a site allows, whatever a study asks."""
+
+from pydantic import Field
+
+from veil_core.errors import Refused
+from veil_core.settings import Settings
+from veil_core.study import Masking, Study
+
+
+class Policy(Settings):
+    total_epsilon: float = Field(1.0, gt=0)  # the cap on all studies of this data set together
+    delta: float = Field(1e-6, gt=0, lt=1)
+    maskings: tuple[Masking, ...] = ("groups", "joint")
+    honest_parties: int = Field(1, ge=1)  # the most parties whose honesty the site will rely on
+    no_noise: bool = False
+
+    @classmethod
+    def allowing(cls, study: Study) -> "Policy":
+        """Just what `study` needs: for someone who holds all the tables anyway."""
+        privacy = study.privacy
+        return cls(
+            total_epsilon=privacy.epsilon,
+            delta=privacy.delta,
+            maskings=(privacy.masking,),
+            honest_parties=privacy.honest_parties,
+            no_noise=not privacy.noise,
+        )
+
+    def check(self, study: Study) -> None:
+        privacy, objections = study.privacy, []
+        if not privacy.noise and not self.no_noise:
+            objections.append("it adds no noise, so nothing is guaranteed (policy.no_noise)")
+        if privacy.masking not in self.maskings:
+            objections.append(f"it uses the `{privacy.masking}` masking (policy.maskings)")
+        if privacy.honest_parties > self.honest_parties:
+            objections.append(
+                f"it relies on {privacy.honest_parties} honest parties (policy.honest_parties)"
+            )
+        if privacy.delta > self.delta:
+            objections.append(f"its δ is {privacy.delta:g} (policy.delta)")
+        if unconfirmed := [name for name, column in study.columns.items() if column.from_data]:
+            objections.append(
+                f"the bounds or categories of {', '.join(unconfirmed)} were taken from data; "
+                "confirm that they are public knowledge, then delete their `from_data` marks"
+            )
+        if objections:
+            raise Refused(f"this site does not allow study {study.name}: {'; '.join(objections)}")

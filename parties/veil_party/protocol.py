@@ -1,0 +1,45 @@
+"""A party's whole part in a study, over any link."""
+
+from veil_core.envelopes import Link
+from veil_core.findings import Findings
+from veil_core.job_messages import FINISH
+from veil_core.sealing import Keyring
+from veil_core.study import Study
+from veil_party.consortium import Consortium
+from veil_party.gate.gate import Gate
+from veil_party.gate.queries import EncodedRows
+from veil_party.lead import Progress, conduct
+from veil_party.ledger import Ledger
+from veil_party.member import Member
+from veil_party.messages import MASK, SHIFT
+from veil_party.policy import Policy
+
+_STEP_OF_REQUEST = {
+    "size": "Basis",
+    SHIFT: "Shift",
+    MASK: "Mask",
+    "masking": "Mask",
+    "refinement": "Refine",
+    FINISH: "Score",
+}
+
+
+def take_part(
+    study: Study,
+    keyring: Keyring,
+    table: EncodedRows,
+    ledger: Ledger,
+    policy: Policy,
+    link: Link,
+    progress: Progress = lambda step: None,
+) -> Findings:
+    """After a restart, call this again: every step repeats from the stored answers."""
+    member = Member(study, keyring, Gate(table, study, keyring, ledger, policy), link.send)
+    if keyring.name == study.lead:
+        return conduct(study, Consortium(member, link), progress)
+    while member.findings is None:
+        request = link.receive()
+        if step := _STEP_OF_REQUEST.get(request.step.removesuffix("/1")):
+            progress(step)
+        member.handle(request)
+    return member.findings

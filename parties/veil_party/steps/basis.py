@@ -1,0 +1,114 @@
+"""Step 2, second half: the principal axes, and the swarm's choice among columns and components."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from veil_core.arrays import Floats
+from veil_core.findings import Selection
+from veil_core.study import Study
+from veil_party.budget import Budget
+from veil_party.gate.grid import DIAGONAL_WEIGHT, scatter_weights
+from veil_party.gate.queries import Deviations, Frame, Scatter
+from veil_party.messages import Basis
+from veil_party.steps.survey import Survey
+from veil_party.swarm.figures import Figures
+from veil_party.swarm.selection import select
+
+PUBLIC_BASIS_SHARE = 0.03
+SMALLEST_VARIANCE = 1e-6  # of the total; keeps every direction open to evidence
+
+
+@dataclass(frozen=True)
+class Space:
+    """Orthonormal axes of the kept columns. The first `sent` of them are the basis."""
+
+    mean: Floats
+    scales: Floats
+    axes: Floats
+    variances: Floats
+    sent: int
+    selection: Selection
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(origin=self.mean, matrix=self.scales[:, None] * self.axes)
+
+    @property
+    def basis(self) -> Basis:
+        matrix = self.scales[:, None] * self.axes[:, : self.sent]
+        return Basis(origin=self.mean, matrix=matrix, variances=self.variances[: self.sent])
+
+    def padded(self, points: Floats) -> Floats:
+        """Points of the basis on all the axes."""
+        return np.pad(points, ((0, 0), (0, len(self.variances) - points.shape[1])))
+
+    def encoded(self, points: Floats) -> Floats:
+        return np.asarray(self.mean + self.padded(points) @ self.axes.T / self.scales)
+
+
+def choose_space(study: Study, budget: Budget, survey: Survey, rng: np.random.Generator) -> Space:
+    if study.basis.matrix:
+        axes, variances = _public_axes(np.array(study.basis.matrix).T, budget, survey)
+        offered = len(study.basis.matrix)
+    else:
+        axes, variances = _private_axes(study, budget, survey)
+        offered = len(variances)
+    figures = Figures(
+        axes[:, :offered], variances[:offered], survey.rows, budget.noise(budget.left)
+    )
+    selection = select(study, figures, rng)
+
+    order = [*selection.components, *(i for i in range(len(axes)) if i not in selection.components)]
+    axes, variances = axes[:, order], variances[order]
+    kept = np.array([name in selection.columns for name in study.features])[study.encoding.owners]
+    if not kept.all():
+        on_kept, variances = _principal((axes[kept] * variances) @ axes[kept].T)
+        axes = np.zeros((len(kept), len(variances)))
+        axes[kept] = on_kept
+    variances = np.maximum(variances, SMALLEST_VARIANCE * variances.sum())
+    sent = min(len(selection.components), len(variances))
+    return Space(survey.mean, survey.scales, axes, variances, sent, selection)
+
+
+def _private_axes(study: Study, budget: Budget, survey: Survey) -> tuple[Floats, Floats]:
+    width, total = len(survey.mean), survey.spread**2
+    signal = survey.rows / budget.noise(1)
+    share = 0.18 * float(np.clip(math.sqrt(8 * width / signal), 0.1, 1.5))
+    if study.privacy.masking == "rows":
+        share = budget.left  # nothing else is paid for in ρ
+    radius = 0.82 * survey.spread if study.privacy.noise else 2 * study.encoding.reach
+    edge = math.sqrt(2 * width) * budget.noise(share) * radius**2 / survey.rows
+    if width == 1 or edge > 0.47 * total:  # the noise's own top eigenvalue would hide the data's
+        return np.eye(width), np.full(width, total / width)
+
+    frame = Frame(origin=survey.mean, matrix=np.diag(survey.scales))
+    answer = budget.ask("basis", Scatter(frame=frame, radius=radius), share)
+    scatter = np.zeros((width, width))
+    scatter[np.triu_indices(width)] = answer.sums[0] * DIAGONAL_WEIGHT / scatter_weights(width)
+    axes, seen = _principal((scatter + np.triu(scatter, 1).T) * radius**2 / survey.rows)
+
+    # Noise inflates an eigenvalue λ to λ + edge² / 4λ, and hides those under edge / 2.
+    clear = seen > 0.86 * edge
+    variances = np.where(clear, (seen + np.sqrt(np.maximum(seen**2 - edge**2, 0))) / 2, 0)
+    variances[0], clear[0] = max(variances[0], total / width), True
+    hidden = (total - variances.sum()) / max(1, (~clear).sum())
+    variances[~clear] = min(max(hidden, 0.01 * total / width), edge / 2)
+    return axes, variances * total / variances.sum()
+
+
+def _public_axes(matrix: Floats, budget: Budget, survey: Survey) -> tuple[Floats, Floats]:
+    """The study's matrix, made orthonormal and completed, with the variance along each axis."""
+    axes = np.linalg.qr(matrix, mode="complete").Q
+    frame = Frame(origin=survey.mean, matrix=survey.scales[:, None] * axes)
+    answer = budget.ask("basis", Deviations(frame=frame, radius=survey.spread), PUBLIC_BASIS_SHARE)
+    variances = np.maximum(answer.sums[0], answer.noise) ** 2
+    return axes, variances * survey.spread**2 / variances.sum()
+
+
+def _principal(covariance: Floats) -> tuple[Floats, Floats]:
+    """Axes and variances, strongest first, each axis with its largest entry positive."""
+    variances, axes = np.linalg.eigh(covariance)
+    largest = axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))]
+    return (axes * np.sign(largest))[:, ::-1], variances[::-1]

@@ -1,0 +1,1 @@
+"""The binary particle swarm, which selects columns and components from noisy figures."""
