@@ -1,6 +1,7 @@
 """A column as the study declares it. All of this is public."""
 
 import math
+import unicodedata
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -27,7 +28,7 @@ Bound = Annotated[float | date, BeforeValidator(_parse_bound)]
 
 def category_key(spelling: Spelling) -> str:
     """What two spellings of one category share: `1.0` is `1`, and ` Yes` is `yes`."""
-    text = str(spelling).strip().casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(spelling)).casefold().split())
     whole, point, fraction = text.partition(".")
     return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
 

@@ -17,6 +17,9 @@ from veil_core.columns import Column
 # Both put two different categories 1 apart.
 BINARY_HALF_GAP = 0.5
 ONE_HOT_HEIGHT = 0.5**0.5
+# Rows are encoded in blocks that stay in the processor's cache.
+BLOCK_CELLS = 2**16
+LEAST_BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,62 @@ class Encoding:
     @cached_property
     def reach(self) -> float:
         """The greatest length of an encoded row. Of one-hot coordinates only one is ever set."""
-        firsts = [span.start for span in self.spans.values()]
-        return float(np.linalg.norm(self.box[1][firsts]))
+        return float(np.linalg.norm(self.box[1][self._firsts]))
 
     def encode(self, values: Floats, dtype: type[np.floating] = np.float32) -> Floats:
         """Values beyond a bound are clipped to it. Missing values stay NaN."""
         encoded = np.empty((len(values), self.width), dtype)
-        for index, (name, column) in enumerate(self.columns.items()):
-            span = self.spans[name]
-            encoded[:, span] = _encode(column, values[:, index]) * self.weights[span]
+        step = max(BLOCK_CELLS // max(self.width, 1), LEAST_BLOCK_ROWS)
+        for start in range(0, len(values) if self.width else 0, step):
+            self._encode_block(values[start : start + step], encoded[start : start + step])
         return encoded
+
+    def _encode_block(self, values: Floats, encoded: Floats) -> None:
+        low, high, least, greatest = self._ends
+        position = np.maximum(values, low)
+        np.minimum(position, high, out=position)
+        position -= low
+        position /= high - low
+        for index, steepness in self._log_scales.items():
+            position[:, index] = np.log1p(position[:, index] * steepness) / np.log1p(steepness)
+        position *= greatest - least
+        position += least
+        if not self._one_hot:
+            encoded[:] = position
+            return
+        encoded[:, self._firsts] = position
+        for index, span in self._one_hot.items():
+            ranks = values[:, index]
+            encoded[:, span] = (ranks[:, None] == np.arange(span.stop - span.start)) * greatest[
+                index
+            ]
+            encoded[np.isnan(ranks), span] = np.nan
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return [span.start for span in self.spans.values()]
+
+    @cached_property
+    def _ends(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each column's least and greatest value, and the coordinates that those map to."""
+        low, high = np.array([(column.low, column.high) for column in self.columns.values()]).T
+        return low.copy(), high.copy(), self.box[0][self._firsts], self.box[1][self._firsts]
+
+    @cached_property
+    def _log_scales(self) -> dict[int, float]:
+        return {
+            index: (column.high - column.low) / _knee(column)
+            for index, column in enumerate(self.columns.values())
+            if column.scale == "log"
+        }
+
+    @cached_property
+    def _one_hot(self) -> dict[int, slice]:
+        return {
+            index: self.spans[name]
+            for index, (name, column) in enumerate(self.columns.items())
+            if column.kind == "categorical"
+        }
 
     def decode(self, encoded: Floats) -> Floats:
         """Coordinates back in real units; a category's coordinate becomes its share.
@@ -80,21 +129,6 @@ class Encoding:
         for name, column in self.columns.items():
             plain[..., self.spans[name]] = _decode(column, plain[..., self.spans[name]])
         return np.asarray(plain)
-
-
-def _encode(column: Column, values: Floats) -> Floats:
-    values = np.asarray(values, np.float64)[:, None]
-    if column.kind == "binary":
-        return values - BINARY_HALF_GAP
-    if column.kind == "categorical":
-        chosen = values == np.arange(len(column.categories or ()))
-        return np.where(np.isnan(values), np.nan, chosen * ONE_HOT_HEIGHT)
-    above = np.clip(values, column.low, column.high) - column.low
-    span = column.high - column.low
-    if column.scale == "log":
-        knee = _knee(column)
-        return np.asarray(np.log1p(above / knee) / np.log1p(span / knee) * 2 - 1)
-    return above / span * 2 - 1
 
 
 def _decode(column: Column, coordinates: Floats) -> Floats:

@@ -1,121 +1,132 @@
-"""Reading and writing clean CSV and Parquet tables."""
+"""Reading the columns that a study names: as values, as encoded rows, or as text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
-import pandas as pd
 
+from veil_core.arrays import Floats, Ints
 from veil_core.columns import Column, category_key
+from veil_core.encoding import Encoding
 from veil_core.errors import InputError
-from veil_party.tables.settings import AS_DECLARED, AS_FOUND
+from veil_core.study import Study, Table
+from veil_party.tables.arrow import Texts, distinct_texts
+from veil_party.tables.ids import TEXT
+from veil_party.tables.layout import Expected
+from veil_party.tables.opening import Source, open_table
+from veil_party.tables.problems import quoted
+from veil_party.tables.scanning import Scan, Sources
+from veil_party.tables.settings import AS_FOUND, TableFormat
+from veil_party.tables.store import RowStore
 
-ROW = "veilcluster.row"
+SAME_AS_STUDY: Sources = MappingProxyType({})
 
 
 @dataclass(frozen=True)
 class Values:
-    values: np.ndarray
-    ids: np.ndarray | None
-    row_numbers: np.ndarray
+    values: Floats  # a column for each one asked for; see veil_core.encoding
+    ids: Texts | None
+    row_numbers: Ints
     id_name: str | None = None
 
 
 @dataclass(frozen=True)
 class SiteTable:
-    features: np.ndarray
-    outcomes: np.ndarray
-    ids: np.ndarray | None
-    row_numbers: np.ndarray
+    features: Floats
+    outcomes: Floats
+    ids: Texts | None
+    row_numbers: Ints
+    # Exact figures about this site's rows, which never leave it: shares of rows by column, and
+    # the number of rows that `repeated_ids` left out.
     clipped: dict[str, float] = field(default_factory=dict)
     missing: dict[str, float] = field(default_factory=dict)
     id_name: str | None = None
+    repeated: int = 0
 
 
-@dataclass(frozen=True)
-class Draft:
-    columns: dict
-    table: object
-    set_aside: dict
+def read_table(
+    source: Source,
+    study: Study,
+    sources: Sources = SAME_AS_STUDY,
+    format: TableFormat = AS_FOUND,
+    *,
+    quote_cells: bool = False,
+) -> SiteTable:
+    """A site's rows in the study's encoding. Messages show cells only with `quote_cells`."""
+    known = [*study.columns, *filter(None, [study.table.id])]
+    if unknown := [quoted(name) for name in sources if name not in known]:
+        raise InputError(
+            f"the site file maps {', '.join(unknown)}, which the study does not have; "
+            f"the keys under [columns] are the study's names: {', '.join(known)}"
+        )
+    columns = study.features | study.outcomes
+    scan = Scan(source, columns, study.table, sources, format, quote_cells)
+    return _encode(scan, study.encoding, study.outcome_encoding)
 
 
-def _frame(source, table):
-    if isinstance(source, pd.DataFrame):
-        return source
-    if source.suffix == ".parquet":
-        return pd.read_parquet(source)
-    return pd.read_csv(source, names=table.names, na_values=["?"], dtype={table.id: str})
+def read_encoded(
+    source: Source,
+    encoding: Encoding,
+    table: Table,
+    sources: Sources = SAME_AS_STUDY,
+    format: TableFormat = AS_FOUND,
+) -> SiteTable:
+    """Like `read_table`, for someone who has a model's encoding and no study."""
+    return _encode(Scan(source, encoding.columns, table, sources, format), encoding, Encoding({}))
 
 
-def read_columns(source, columns, table, sources={}, format=AS_FOUND):
-    frame = _frame(source, table)
-    values = np.full((len(frame), len(columns)), np.nan)
-    for index, (name, column) in enumerate(columns.items()):
-        origin = sources.get(name, AS_DECLARED)
-        if origin.absent:
-            continue
-        if (origin.name or name) not in frame:
-            raise InputError(f"{source}: no column `{origin.name or name}`")
-        cells = frame[origin.name or name]
-        cells = cells.mask(cells.isin([*column.missing, *table.missing, *origin.missing]))
-        if column.categories:
-            ranks = {category_key(c): rank for rank, c in enumerate(column.categories)}
-            values[:, index] = cells.map(lambda c: ranks[category_key(c)], na_action="ignore")
-        else:
-            values[:, index] = cells.astype(float) * origin.multiply + origin.add
-    ids = frame[table.id].to_numpy(object) if table.id else None
-    rows = frame[ROW].to_numpy() if ROW in frame else np.arange(1, len(frame) + 1)
-    return Values(values, ids, rows, table.id)
+def read_columns(
+    source: Source,
+    columns: Mapping[str, Column],
+    table: Table,
+    sources: Sources = SAME_AS_STUDY,
+    format: TableFormat = AS_FOUND,
+) -> Values:
+    """The columns in the study's units, neither clipped nor encoded."""
+    store = RowStore(len(columns), np.float64)
+    rows = Scan(source, columns, table, sources, format).run(store.append)
+    return Values(store.finish(), rows.ids, rows.numbers, table.id)
 
 
-def read_table(source, study, sources={}, format=AS_FOUND):
-    columns, count = study.features | study.outcomes, len(study.features)
-    read = read_columns(source, columns, study.table, sources)
-    pairs = list(zip(columns.items(), read.values.T, strict=True))
+def read_text_column(
+    source: Source, name: str, table: Table, format: TableFormat = AS_FOUND
+) -> Texts:
+    """One column as text, row for row with `read_table`. Spellings of one category become one."""
+    parts, spellings = [], dict[str, str]()
+    with open_table(source, Expected([name], table.names), format) as grid:
+        position = grid.find(name, "check its spelling")
+        for batch in grid.batches([position]) if position is not None else ():
+            texts, which = distinct_texts(batch.cells[position or 0])
+            tidy = [spellings.setdefault(category_key(text), text.strip()) for text in texts]
+            parts.append(np.array(tidy, TEXT)[which])
+    kept = Scan(source, {}, table, SAME_AS_STUDY, format).rows_kept()
+    return np.concatenate(parts)[slice(None) if kept is None else kept]
+
+
+def _encode(scan: Scan, features: Encoding, outcomes: Encoding) -> SiteTable:
+    stores = RowStore(features.width, np.float32), RowStore(outcomes.width, np.float32)
+    split = len(features.columns)
+    low, high = np.array([(column.low, column.high) for column in scan.columns.values()]).T
+    clipped, missing = np.zeros((2, len(low)), np.int64)
+
+    def take(values: Floats) -> None:
+        # Most columns have nothing to count, and their least and greatest values show it.
+        for index in np.flatnonzero(~((values.min(0) >= low) & (values.max(0) <= high))):
+            column = values[:, index]
+            clipped[index] += np.count_nonzero((column < low[index]) | (column > high[index]))
+            missing[index] += np.count_nonzero(np.isnan(column))
+        stores[0].append(features.encode(values[:, :split]))
+        stores[1].append(outcomes.encode(values[:, split:]))
+
+    rows = scan.run(take)
     return SiteTable(
-        study.encoding.encode(read.values[:, :count]),
-        study.outcome_encoding.encode(read.values[:, count:]),
-        read.ids,
-        read.row_numbers,
-        {name: float(((x < c.low) | (x > c.high)).mean()) for (name, c), x in pairs},
-        {name: float(np.isnan(x).mean()) for (name, _), x in pairs},
-        read.id_name,
+        features=stores[0].finish(),
+        outcomes=stores[1].finish(),
+        ids=rows.ids,
+        row_numbers=rows.numbers,
+        clipped=dict(zip(scan.columns, (clipped / len(rows.numbers)).tolist(), strict=True)),
+        missing=dict(zip(scan.columns, (missing / len(rows.numbers)).tolist(), strict=True)),
+        id_name=scan.table.id,
+        repeated=rows.left_out,
     )
-
-
-def read_text_column(source, name, table, format=AS_FOUND):
-    return _frame(source, table)[name].astype(str).to_numpy(object)
-
-
-def draft_columns(paths, table, exclude=(), format=AS_FOUND):
-    frame = pd.concat([_frame(path, table) for path in paths])
-    columns, set_aside = {}, {}
-    for name, cells in frame.items():
-        if name in exclude or name == table.id:
-            continue
-        if cells.nunique() < 2:
-            set_aside[name] = "it has one value"
-        elif cells.dtype.kind in "if":
-            columns[name] = Column(bounds=(float(cells.min()), float(cells.max())), from_data=True)
-        else:
-            columns[name] = Column(categories=sorted(cells.dropna().unique()), from_data=True)
-    return Draft(columns, table, set_aside)
-
-
-def write_values(path, columns, values, ids=None, id_name=None, row_numbers=None):
-    frame = pd.DataFrame(values, columns=list(columns))
-    for name, column in columns.items():
-        if column.categories:
-            frame[name] = frame[name].map(dict(enumerate(map(str, column.categories))))
-    if ids is not None:
-        frame[id_name] = ids
-    if row_numbers is not None:
-        frame[ROW] = row_numbers
-    frame.to_parquet(path)
-
-
-def write_labels(target, table, clusters):
-    key = {"row": table.row_numbers} if table.ids is None else {table.id_name: table.ids}
-    if isinstance(target, Path):
-        target.parent.mkdir(parents=True, exist_ok=True)
-    pd.DataFrame(key | dict(clusters)).to_csv(target, index=False)

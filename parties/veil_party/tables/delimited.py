@@ -1,0 +1,264 @@
+"""CSV and its relatives.
+
+A file is read in blocks. Arrow parses a block in which every line is one full row; Python's csv
+module, which is slower but sees blank, ragged and multi-line rows, parses any other.
+"""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from veil_core.errors import InputError
+from veil_party.tables.arrow import from_texts
+from veil_party.tables.grid import Batch, Grid, batch_of_texts, place
+from veil_party.tables.layout import (
+    SAMPLE_ROWS,
+    Expected,
+    Rows,
+    filled_width,
+    find_layout,
+    is_blank,
+)
+from veil_party.tables.numbers import Decimals, looks_like_number
+from veil_party.tables.problems import Problems
+from veil_party.tables.settings import TableFormat
+from veil_party.tables.spelling import UNMEASURED
+
+BLOCK_BYTES = 8 * 2**20
+LONGEST_LINE = 4 * 2**20
+# A comma loses ties: it is the one that also turns up inside numbers.
+SEPARATORS = "\t;|,"
+# A separator must split this many rows alike, or half of a shorter file's.
+LEAST_ALIKE = 3
+HEADER_CANDIDATES = 10
+NULLS = sorted({form for key in UNMEASURED for form in (key, key.upper(), key.title())} | {"NaN"})
+UNCLOSED_QUOTE = 'opens a quote (") that is not closed on that line; close or remove it'
+
+
+def open_delimited(path: Path, expected: Expected, format: TableFormat, problems: Problems) -> Grid:
+    with path.open("rb") as file:
+        head = next(_blocks(file, problems.label), b"")
+    lines = [line.decode() for line in head[: _end_of_lines(head, SAMPLE_ROWS)].splitlines(True)]
+    separator = _find_separator(lines, expected)
+    rows = _parse_each(lines, separator)
+    layout = find_layout(rows, expected, problems.label)
+    sample = [row for row in rows[layout.start :] if not is_blank(row)]
+    named = filled_width(layout.names)
+    usual = Counter(map(len, sample)).most_common(1)[0][0] if sample else named
+    overflows = any(filled_width(row) > len(layout.names) for row in sample if len(row) == usual)
+    width = usual if usual >= named and not overflows else len(layout.names)
+    decimals = Decimals(format.decimal, point_is_usual=separator in ", ")
+    reader = _Reader(path, separator, layout.start, width, named, sample, decimals, problems)
+    names = layout.names[:width]
+    return Grid(names, reader.read, decimals, problems, layout.has_header)
+
+
+def _blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
+    """The file as UTF-8, cut at line ends."""
+    # UTF-16 cannot be cut at a byte that looks like a line end, so it is converted whole.
+    is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    file.seek(0)
+    if is_utf16:
+        file = io.BytesIO(_utf8(file.read()))
+    while block := file.read(BLOCK_BYTES):
+        rest = file.readline(LONGEST_LINE)
+        if len(rest) == LONGEST_LINE:
+            if b"\r" not in rest:
+                raise InputError(f"{label}: has a line over {LONGEST_LINE >> 20} MiB long")
+            rest += file.readline()
+        block = _utf8(block + rest)
+        yield block if b"\n" in block else block.replace(b"\r", b"\n")
+
+
+def _utf8(data: bytes) -> bytes:
+    if data.isascii():
+        return data
+    from bs4 import UnicodeDammit
+
+    return (UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
+
+
+def _parse_each(lines: list[str], separator: str) -> list[list[str]]:
+    """One row for each line; a row that spans several is followed by empty ones."""
+    rows: list[list[str]] = []
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):  # reading the file proper reports it
+        for row in reader:
+            rows += [[]] * (reader.line_num - len(rows) - 1) + [row]
+    return rows
+
+
+def _find_separator(lines: list[str], expected: Expected) -> str:
+    def merit(separator: str) -> tuple[int, int]:
+        rows = [row for row in _parse_each(lines, separator) if not is_blank(row)]
+        sizes = Counter(len(row) for row in rows if len(row) > 1)
+        alike = max(sizes.values(), default=0)
+        if 2 * alike < min(len(rows), 2 * LEAST_ALIKE):
+            return 0, 0
+        wordy = (row for row in rows if len(row) > 1 and not looks_like_number(row[-1]))
+        return max(map(expected.matches, islice(wordy, HEADER_CANDIDATES)), default=0), alike
+
+    merits = {separator: merit(separator) for separator in SEPARATORS}
+    best = max(SEPARATORS, key=merits.__getitem__)
+    if any(merits[best]):
+        return best
+    words = lines[-1].split() if lines else []
+    spaced = len(words) > 1 and 2 * sum(map(looks_like_number, words)) >= len(words)
+    return " " if spaced and not looks_like_number(lines[-1]) and any(merit(" ")) else ","
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: Path
+    separator: str
+    lines_above: int
+    width: int  # the fields of a row
+    named: int  # those up to the last one with a name
+    sample: Rows
+    decimals: Decimals
+    problems: Problems
+
+    def read(self, wanted: Collection[int], numeric: Collection[int]) -> Iterator[Batch]:
+        figures = [row[at] for row in self.sample if len(row) == self.width for at in numeric]
+        self.decimals.learn(from_texts(figures))
+        line, row = self.lines_above, 0
+        with self.path.open("rb") as file:
+            blocks = _blocks(file, self.problems.label)
+            for block in blocks:
+                if line == self.lines_above:
+                    block = block[_end_of_lines(block, self.lines_above) :]
+                if table := self._parse_regular(block, wanted, numeric):
+                    cells = {at: table[str(at)].combine_chunks() for at in wanted}
+                    numbers = np.arange(1, len(table) + 1)
+                    yield Batch(cells, row + numbers, line + numbers)
+                    line, row = line + len(table) + _blank_lines_at_end(block), row + len(table)
+                else:
+                    batch, line, row = self._parse_any(block, blocks, wanted, line, row)
+                    yield batch
+
+    def _parse_regular(
+        self, block: bytes, wanted: Collection[int], numeric: Collection[int]
+    ) -> pa.Table | None:
+        separator = self.separator.encode()
+        body = pa.py_buffer(block)[: _end_of_rows(block)]
+        has_quotes = b'"' in block
+        if has_quotes and (block.count(b'"') % 2 or separator + b' "' in block):
+            return None
+        if separator == b" " and b"  " in block:
+            return None
+        # Whole numbers read alike under either decimal mark.
+        number = pa.float64() if self.decimals.mark else pa.int64()
+        for as_numbers in (numeric, ()) if numeric else ((),):
+            types = {at: number if at in as_numbers else pa.string() for at in wanted}
+            with suppress(pa.ArrowInvalid):
+                table = self._parse_as(body, types, has_quotes)
+                break
+        else:
+            return None
+        if has_quotes and len(table) != block.count(b"\n", 0, len(body)) + 1:
+            return None
+        surely_filled = any(not table[str(at)].null_count for at in as_numbers)
+        blank = rb'\n(?:[ \t\r"%s]|\xc2\xa0)*\n' % re.escape(separator)
+        if not surely_filled and re.search(blank, b"\n%s\n" % body.to_pybytes()):
+            return None
+        return table
+
+    def _parse_as(self, body: pa.Buffer, types: dict[int, pa.DataType], quotes: bool) -> pa.Table:
+        return arrow_csv.read_csv(
+            body,
+            arrow_csv.ReadOptions(column_names=[str(at) for at in range(self.width)]),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=quotes, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                column_types={str(at): kind for at, kind in types.items()},
+                include_columns=[str(at) for at in types],
+                null_values=NULLS,
+                decimal_point=self.decimals.mark or ".",
+                check_utf8=False,
+            ),
+        )
+
+    def _parse_any(
+        self, block: bytes, later: Iterator[bytes], wanted: Collection[int], line: int, row: int
+    ) -> tuple[Batch, int, int]:
+        """The block's rows, and the counts of lines and of rows at its end."""
+        texts = block.splitlines(True)
+
+        def feed() -> Iterator[str]:
+            """A quoted cell may run on into the next block, which then joins this one."""
+            yield from map(bytes.decode, texts)
+            for following in later:
+                more = following.splitlines(True)
+                texts.extend(more)
+                yield from map(bytes.decode, more)
+
+        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True)
+        records, rows, lines = [], [], []
+        while (start := reader.line_num) < len(texts):
+            try:
+                record = next(reader)
+            except csv.Error:
+                self.problems.add(f"{place(row + 1, line + start + 1)} {UNCLOSED_QUOTE}")
+                break
+            if is_blank(record):
+                continue
+            row += 1
+            if fault := self._fault(record, texts[start : reader.line_num]):
+                self.problems.add(f"{place(row, line + start + 1)} {fault}", kind="ragged")
+            else:
+                records.append(record + [""] * (self.width - len(record)))
+                rows.append(row)
+                lines.append(line + start + 1)
+        return batch_of_texts(records, wanted, rows, lines), line + len(texts), row
+
+    def _fault(self, record: list[str], texts: list[bytes]) -> str | None:
+        if len(texts) > 1 and self._swallows_rows(texts):
+            return UNCLOSED_QUOTE
+        if len(record) == self.width or len(record) == self.named >= filled_width(record):
+            return None
+        if self.separator == " " and filled_width(record) == self.named:
+            return None
+        return (
+            f"has {len(record)} cells where the table has {self.width}; look for a stray or "
+            "missing separator or quote, and delete notes that are not data"
+        )
+
+    def _swallows_rows(self, texts: list[bytes]) -> bool:
+        """Whether a record of several lines is really several rows behind a stray quote."""
+        lines = [text.decode() for text in texts]
+        if all(line.count(self.separator) >= max(self.width - 1, 1) for line in lines):
+            return True
+        try:
+            list(csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return True
+        return False
+
+
+def _end_of_lines(block: bytes, count: int) -> int:
+    ends = [end.end() for end in islice(re.finditer(rb"\r\n|\r|\n|\Z", block), count)]
+    return ends[-1] if ends else 0
+
+
+def _end_of_rows(block: bytes) -> int:
+    end = len(block)
+    while end and block[end - 1] in b"\r\n":
+        end -= 1
+    return end
+
+
+def _blank_lines_at_end(block: bytes) -> int:
+    return max(len(block[_end_of_rows(block) :].splitlines()) - 1, 0)
