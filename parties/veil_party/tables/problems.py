@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from veil_core.errors import InputError
 
-SHOWN_OF_A_KIND = 3
+SHOWN_OF_A_KIND = 5
 MOST_SHOWN = 60
 # A table this broken is not worth reading to its end.
 HOPELESS = 100_000

@@ -1,0 +1,1 @@
+"""Before a study: drafting its file, and checking a site's table against it."""

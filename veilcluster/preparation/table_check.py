@@ -1,0 +1,85 @@
+"""What a data manager sees before a study: every problem, or the shares missing and clipped."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from veil_core.columns import Column
+from veil_core.errors import InputError
+from veil_core.study import Study, read_study
+from veil_party.site_file import read_site
+from veil_party.tables import ColumnSource, SiteTable, TableFormat, read_table
+from veil_party.tables.problems import printable, quoted
+
+# Sound bounds clip a few outliers. More than this usually means another unit or a missing code.
+SUSPECT_CLIPPED = 0.05
+SUSPECT_MISSING = 0.5
+
+
+def check_table(
+    study_path: Path, path: Path | None, site_path: Path | None, format: TableFormat
+) -> None:
+    """Print the table's figures, and raise what would stop a party. Give a table or a site."""
+    study, sources, problems = read_study(study_path), {}, []
+    if site_path is not None:
+        site = read_site(site_path)
+        path, sources = path or site.table, site.columns
+        format = site.reading.model_copy(update=format.model_dump(exclude_none=True))
+        try:
+            site.policy.check(study)
+        except InputError as refusal:
+            problems.append(f"{site_path}: {refusal}")
+    assert path is not None
+    try:
+        table = read_table(path, study, sources, format, quote_cells=True)
+    except InputError as error:
+        problems.append(str(error))
+    else:
+        _print_figures(path, study, table, sources)
+    if problems:
+        raise InputError("\n".join(problems))
+    if any(column.from_data for column in study.columns.values()):
+        print("Note: a party refuses this study until its `from_data` marks are deleted.")
+    print(f"The table fits study {quoted(study.name)}. Keep these exact figures at your site.")
+
+
+def _print_figures(
+    path: Path, study: Study, table: SiteTable, sources: dict[str, ColumnSource]
+) -> None:
+    figures = Table("Column", "Kind", box=None, pad_edge=False)
+    figures.columns[0].overflow = "fold"
+    figures.add_column("Missing", justify="right")
+    figures.add_column("Clipped", justify="right")
+    for name, missing in table.missing.items():
+        column = study.columns[name]
+        clipped = _percent(table.clipped[name]) if column.bounds else ""
+        figures.add_row(printable(name), _kind(column), _percent(missing), clipped)
+    repeats = f", after leaving out {table.repeated:,} with a repeated id" if table.repeated else ""
+    print(f"{path}: {len(table.row_numbers):,} rows{repeats}\n", flush=True)
+    Console(markup=False, emoji=False, highlight=False).print(figures)
+    print()
+    for warning in _warnings(study, table, sources):
+        print(f"Warning: {warning}")
+
+
+def _warnings(study: Study, table: SiteTable, sources: dict[str, ColumnSource]) -> Iterator[str]:
+    for name, missing in table.missing.items():
+        if table.clipped[name] > SUSPECT_CLIPPED:
+            yield (
+                f"{_percent(table.clipped[name])} of {quoted(name)} lies outside its bounds. If your "
+                "unit differs, set `multiply` in the site file; list codes for no value under `missing`."
+            )
+        if missing > SUSPECT_MISSING and not (name in sources and sources[name].absent):
+            yield f"{_percent(missing)} of {quoted(name)} is missing. Is it the right column?"
+
+
+def _kind(column: Column) -> str:
+    return f"{column.kind}, outcome" if column.role == "outcome" else column.kind
+
+
+def _percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
