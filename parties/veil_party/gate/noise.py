@@ -6,11 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 from opendp.domains import atom_domain, vector_domain
-from opendp.measurements import make_gaussian, make_laplace
-from opendp.metrics import l1_distance, l2_distance
+from opendp.measurements import make_gaussian
+from opendp.metrics import l2_distance
 from opendp.mod import enable_features
 
 from veil_core.arrays import Ints
+from veil_party.gate import laplace
 
 enable_features("contrib")
 
@@ -20,14 +21,18 @@ enable_features("contrib")
 MARGIN = 1 + 1e-9
 SMALLEST_SCALE = 10.0
 
+BYTES_PER_DRAW = 16  # about what one Laplace draw reads
+MOST_BYTES_AT_ONCE = 2**18
+
 
 def gaussian_scale(sensitivity: int, rho: Fraction, honest_parties: int = 1) -> float:
     """The scale at which `honest_parties` draws, added up, make a sum ρ-zCDP."""
     return max(sensitivity / math.sqrt(2 * rho * honest_parties) * MARGIN, SMALLEST_SCALE)
 
 
-def laplace_scale(sensitivity: int, epsilon: Fraction) -> float:
-    return float(sensitivity / epsilon) * MARGIN
+def laplace_scale(sensitivity: int, epsilon: Fraction) -> int:
+    """The least whole scale at which a release is ε-private."""
+    return math.ceil(sensitivity / epsilon)
 
 
 def add_gaussian(sums: Ints, scale: float) -> Ints:
@@ -37,9 +42,17 @@ def add_gaussian(sums: Ints, scale: float) -> Ints:
 
 
 def add_laplace(cells: Ints, scale: float) -> Ints:
-    """Add independent discrete Laplace noise: x has probability ∝ exp(-|x| / scale)."""
-    mechanism = make_laplace(vector_domain(atom_domain(T="i64")), l1_distance(T="i64"), scale)
-    return np.array(mechanism(cells.astype(np.int64).ravel()), np.int64).reshape(cells.shape)
+    """Add independent, exact discrete Laplace noise: x has probability ∝ exp(-|x| / ⌈scale⌉)."""
+    if not 0 < scale <= laplace.LARGEST_SCALE:
+        raise ValueError(f"a Laplace scale must be above 0 and at most {laplace.LARGEST_SCALE}")
+    draws, filled, stream = np.empty(cells.size, np.int64), 0, b""
+    while filled < len(draws):
+        stream += os.urandom(min(BYTES_PER_DRAW * (len(draws) - filled), MOST_BYTES_AT_ONCE))
+        count, used = laplace.fill(
+            draws[filled:], math.ceil(scale), np.frombuffer(stream, np.uint8)
+        )
+        filled, stream = filled + count, stream[used:]
+    return draws.reshape(cells.shape) + cells
 
 
 def random_words(count: int) -> Ints:
