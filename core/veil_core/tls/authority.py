@@ -1,0 +1,172 @@
+"""The consortium's certificate authority. It decides who may connect, and can read no mail."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.hazmat.primitives.hashes import SHA256
+
+from veil_core.envelopes import COORDINATOR
+from veil_core.errors import InputError
+from veil_core.tls.certificates import Identity, identity_of
+from veil_core.tls.kit import check_identity, new_tls_key
+from veil_core.tls.pem import read_certificate, read_key, read_pem, write_key, write_public
+
+AUTHORITY_LIFE = timedelta(days=20 * 365)
+CERTIFICATE_LIFE = timedelta(days=365)
+BACKDATING = timedelta(days=1)  # so that a site whose clock is slow can connect at once
+WITHDRAWN_FILE = "withdrawn.crl"
+
+
+@dataclass(frozen=True)
+class Authority:
+    folder: Path
+    key: ec.EllipticCurvePrivateKey = field(repr=False)
+    certificate: x509.Certificate
+
+    def sign(self, requests: list[Path], life: timedelta = CERTIFICATE_LIFE) -> list[Path]:
+        """Write each certificate beside its request, or none if any request is refused."""
+        holders = {identity_of(held).name.lower(): held.public_key() for held in self.members()}
+        read = [read_request(path) for path in requests]
+        for path, request in zip(requests, read, strict=True):
+            name = identity_of(request).name
+            if holders.setdefault(name.lower(), request.public_key()) != request.public_key():
+                raise InputError(
+                    f"{path}: another key already holds the name `{name}`; if that key is lost, "
+                    f"run `veilcluster certs withdraw {name}` first"
+                )
+            if any(old.public_key() == request.public_key() for old in self._withdrawn()):
+                raise InputError(f"{path}: this key was withdrawn; its site must make new keys")
+        return [
+            self._issue(identity_of(request), request.public_key(), life, path.parent)
+            for path, request in zip(requests, read, strict=True)
+        ]
+
+    def renew(self, name: str, life: timedelta = CERTIFICATE_LIFE) -> Path:
+        """Certify a member's keys for longer. Studies that pin them stay valid."""
+        newest = self._held_by(name)[-1]
+        return self._issue(identity_of(newest), newest.public_key(), life, self.folder)
+
+    def withdraw(self, name: str) -> Path:
+        """Add every certificate of a member to the list that the coordinator refuses."""
+        now = datetime.now(UTC)
+        listed = x509.CertificateRevocationListBuilder(
+            issuer_name=self.certificate.subject, last_update=now, next_update=now + AUTHORITY_LIFE
+        )
+        for certificate in [*self._withdrawn(), *self._held_by(name)]:
+            entry = x509.RevokedCertificateBuilder(certificate.serial_number, now).build()
+            listed = listed.add_revoked_certificate(entry)
+        path = self.folder / WITHDRAWN_FILE
+        write_public(path, listed.sign(self.key, SHA256()))
+        return path
+
+    def members(self) -> list[x509.Certificate]:
+        """The certificates that were issued and not withdrawn, the oldest first."""
+        withdrawn = withdrawn_serials(self.folder, self.certificate)
+        return [issued for issued in self._issued() if issued.serial_number not in withdrawn]
+
+    def _withdrawn(self) -> list[x509.Certificate]:
+        withdrawn = withdrawn_serials(self.folder, self.certificate)
+        if not withdrawn:
+            return []
+        return [issued for issued in self._issued() if issued.serial_number in withdrawn]
+
+    def _issued(self) -> list[x509.Certificate]:
+        return [read_certificate(path) for path in sorted(self._register.glob("*.crt"))]
+
+    @property
+    def _register(self) -> Path:
+        return self.folder / "authority" / "issued"
+
+    def _held_by(self, name: str) -> list[x509.Certificate]:
+        members = self.members()
+        held = [member for member in members if identity_of(member).name == name]
+        if not held:
+            names = ", ".join(sorted({identity_of(member).name for member in members})) or "none"
+            raise InputError(f"`{name}` holds no certificate; the members are: {names}")
+        return held
+
+    def _issue(
+        self, identity: Identity, key: CertificatePublicKeyTypes, life: timedelta, folder: Path
+    ) -> Path:
+        usages = [x509.ExtendedKeyUsageOID.CLIENT_AUTH]
+        if identity.name == COORDINATOR:  # no party's certificate can pose as the server
+            usages.append(x509.ExtendedKeyUsageOID.SERVER_AUTH)
+        certificate = (
+            _draft(identity.subject(), key, self.certificate.subject, life)
+            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+            .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
+            .add_extension(identity.alternative_names(), critical=False)
+            .sign(self.key, SHA256())
+        )
+        moment = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        write_public(self._register / f"{moment}-{identity.name}.crt", certificate)
+        path = folder / f"{identity.name}.crt"
+        write_public(path, certificate, self.certificate)
+        return path
+
+
+def create_authority(folder: Path) -> Authority:
+    key_file, certificate_file = _files(folder)
+    if key_file.exists():
+        raise InputError(f"{key_file}: an authority exists already; a new one needs a new folder")
+    key, name = new_tls_key(), Identity("veilcluster consortium authority").subject()
+    certificate = (
+        _draft(name, key.public_key(), name, AUTHORITY_LIFE)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .sign(key, SHA256())
+    )
+    write_public(certificate_file, certificate)
+    write_key(key_file, key)
+    return Authority(folder, key, certificate)
+
+
+def read_authority(folder: Path) -> Authority:
+    key_file, certificate_file = _files(folder)
+    if not key_file.exists():
+        raise InputError(f"{folder}: holds no authority; run `veilcluster certs create` first")
+    key = read_key(key_file, ec.EllipticCurvePrivateKey)
+    return Authority(folder, key, read_certificate(certificate_file))
+
+
+def read_request(path: Path) -> x509.CertificateSigningRequest:
+    request = read_pem(path, x509.load_pem_x509_csr, "a certificate request")
+    try:
+        if not request.is_signature_valid:
+            raise ValueError("it was changed after its site made it")
+        check_identity(identity_of(request))
+    except ValueError as error:
+        raise InputError(f"{path}: cannot be signed: {error}") from None
+    return request
+
+
+def withdrawn_serials(folder: Path, authority: x509.Certificate) -> frozenset[int]:
+    path = folder / WITHDRAWN_FILE
+    if not path.exists():
+        return frozenset()
+    listed = read_pem(path, x509.load_pem_x509_crl, "a list of withdrawn certificates")
+    key = authority.public_key()
+    if not isinstance(key, ec.EllipticCurvePublicKey) or not listed.is_signature_valid(key):
+        raise InputError(f"{path}: was not signed by this consortium's authority")
+    return frozenset(entry.serial_number for entry in listed)
+
+
+def _files(folder: Path) -> tuple[Path, Path]:
+    return folder / "authority" / "authority.key", folder / "authority" / "authority.crt"
+
+
+def _draft(
+    subject: x509.Name, key: CertificatePublicKeyTypes, issuer: x509.Name, life: timedelta
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    return x509.CertificateBuilder(
+        issuer_name=issuer,
+        subject_name=subject,
+        public_key=key,
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - BACKDATING,
+        not_valid_after=now + life,
+    )

@@ -1,0 +1,99 @@
+"""A real site's day in a study: the checks at home, the wait for the others, and its part."""
+
+import hashlib
+from contextlib import closing
+from dataclasses import dataclass
+
+from veil_core.envelopes import Envelope, Link
+from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed
+from veil_core.findings import Findings
+from veil_core.sealing import Keyring
+from veil_core.study import Study
+from veil_core.tls.kit import read_kit, read_sealing_key
+from veil_party.accounting import cost_of
+from veil_party.grpc_link import GrpcLink, Notify
+from veil_party.lead import Progress
+from veil_party.ledger import Ledger
+from veil_party.protocol import take_part
+from veil_party.route import Route
+from veil_party.site_file import Site
+from veil_party.tables import SiteTable
+from veil_protos import relay_pb2 as pb
+
+
+def keyring_of(site: Site, study: Study) -> Keyring:
+    return Keyring(study, site.name, read_sealing_key(site.keys, site.name))
+
+
+def route_of(site: Site) -> Route:
+    return Route.to(site.coordinator, read_kit(site.keys, site.name), site.proxy)
+
+
+def check_allowed(site: Site, study: Study, ledger: Ledger) -> None:
+    policy = site.policy
+    policy.check(study)
+    ledger.check_room(study.hash, study.name, cost_of(study), policy.total_epsilon, policy.delta)
+
+
+def check_approved(study: Study, ledger: Ledger) -> None:
+    approvals = ledger.approvals()
+    if study.hash not in {approval.study for approval in approvals}:
+        changed = any(approval.name == study.name for approval in approvals)
+        state = "has changed since it was approved" if changed else "is not approved at this site"
+        raise Refused(f"study {study.name} {state}; run `veilcluster approve` on it")
+
+
+def checked_table(site: Site, study: Study) -> SiteTable:
+    """Once this has passed, nothing fails because of the table's rows."""
+    table = site.read_table(study)
+    if len(table.features) > study.privacy.most_rows:
+        raise InputError(f"{site.table}: has more rows than the study's privacy.most_rows")
+    return table
+
+
+def attend(
+    site: Site, study: Study, progress: Progress, notify: Notify
+) -> tuple[Findings, SiteTable]:
+    """Take part, or resume. Nothing is charged until every site has joined this very study."""
+    keyring, route = keyring_of(site, study), route_of(site)
+    with closing(Ledger(site.ledger)) as ledger:
+        check_allowed(site, study, ledger)
+        check_approved(study, ledger)
+        progress("Encode")
+        table = checked_table(site, study)
+        with closing(GrpcLink(route, study, notify)) as link:
+            link.join()
+            try:
+                link.wait_for_everyone()
+                audited = _Audited(link, ledger, study.hash)
+                findings = take_part(study, keyring, table, ledger, site.policy, audited, progress)
+            except StudyFailed:
+                raise
+            except Exception as error:
+                link.leave(_reason(error))
+                raise
+    return findings, table
+
+
+def _reason(error: Exception) -> pb.Reason.ValueType:
+    if isinstance(error, Refused):
+        return pb.REASON_REFUSED
+    return pb.REASON_BAD_MESSAGE if isinstance(error, ProtocolError) else pb.REASON_FAULT
+
+
+@dataclass(frozen=True)
+class _Audited:
+    """A link that puts each envelope on record before it leaves."""
+
+    link: Link
+    ledger: Ledger
+    study: str
+
+    def send(self, envelope: Envelope) -> None:
+        digest = hashlib.sha256(envelope.body).hexdigest()
+        size = len(envelope.body)
+        self.ledger.record_sending(self.study, envelope.recipient, envelope.step, size, digest)
+        self.link.send(envelope)
+
+    def receive(self) -> Envelope:
+        return self.link.receive()

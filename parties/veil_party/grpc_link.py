@@ -1,0 +1,145 @@
+"""A party's link over gRPC. It only dials out, and dials again by itself."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import grpc
+
+from veil_core.envelopes import LARGEST_BODY, Envelope
+from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed, VeilError
+from veil_core.study import Study
+from veil_core.transport import VERSION, label_of, listed, parcels, printable
+from veil_party.route import PROBE_SECONDS, Blocked, Route
+from veil_protos import relay_pb2 as pb
+from veil_protos.relay_pb2_grpc import RelayStub
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
+CALL_SECONDS = 120.0  # for calls without a large body; keepalive pings watch over the others
+LARGEST_STUDY = 4 * 2**20 - 1024  # it travels as one gRPC message
+
+T = TypeVar("T")
+Notify = Callable[[str], None]
+
+_FINAL: dict[grpc.StatusCode, type[VeilError]] = {
+    grpc.StatusCode.PERMISSION_DENIED: Refused,
+    grpc.StatusCode.INVALID_ARGUMENT: ProtocolError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: ProtocolError,
+    grpc.StatusCode.ABORTED: StudyFailed,
+}
+
+
+class Halted(StudyFailed):
+    """The study has stopped for a cause that lies with another member."""
+
+
+class GrpcLink:
+    """`notify` hears, in plain words, whatever the party is waiting for."""
+
+    def __init__(self, route: Route, study: Study, notify: Notify = lambda news: None) -> None:
+        self._route, self._study, self._notify = route, study, notify
+        self._channel = route.channel()
+        self._stub = RelayStub(self._channel)
+        self._ticket = ""
+        self._received = 0
+        self._news = ""
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def join(self) -> None:
+        json = self._study.model_dump_json(exclude_defaults=True).encode()
+        if len(json) > LARGEST_STUDY:
+            raise InputError("the study is larger than 4 MiB; use a smaller basis.matrix")
+        request = pb.JoinRequest(version=VERSION, study_hash=self._study.hash, study_json=json)
+        self._ticket = self._insist(lambda: self._stub.Join(request, timeout=CALL_SECONDS)).ticket
+
+    def wait_for_everyone(self) -> None:
+        request = pb.GatherRequest(ticket=self._ticket)
+        while True:
+            status = self._insist(lambda: self._stub.Gather(request, timeout=CALL_SECONDS))
+            if status.state in (pb.STATE_RUNNING, pb.STATE_FINISHED):
+                return
+            self._heed(status)
+
+    def send(self, envelope: Envelope) -> None:
+        label = label_of(envelope, self._ticket)
+        self._insist(lambda: self._stub.Send(parcels(label, envelope.body)))
+
+    def receive(self) -> Envelope:
+        while not isinstance(mail := self._insist(self._collect), Envelope):
+            self._heed(mail)
+        return mail
+
+    def leave(self, reason: pb.Reason.ValueType) -> None:
+        """Spare the others a wait until the deadline, if the coordinator can be reached."""
+        with suppress(grpc.RpcError):
+            request = pb.LeaveRequest(ticket=self._ticket, reason=reason)
+            self._stub.Leave(request, timeout=PROBE_SECONDS)
+
+    def _collect(self) -> Envelope | pb.StudyStatus:
+        stream = self._stub.Receive(pb.ReceiveRequest(ticket=self._ticket, after=self._received))
+        first = next(stream, pb.Parcel())
+        if first.HasField("status"):
+            return first.status
+        label, body = first.label, bytearray()
+        if label.size > LARGEST_BODY or label.number <= self._received:
+            raise ProtocolError(
+                "the coordinator sent an envelope that is too large or out of order"
+            )
+        for parcel in stream:
+            body += parcel.piece
+            if len(body) > label.size:
+                break
+        if len(body) != label.size:
+            raise ProtocolError("the coordinator sent an envelope that does not match its label")
+        self._received = label.number
+        return Envelope(label.sender, label.recipient, label.step, bytes(body))
+
+    def _heed(self, status: pb.StudyStatus) -> None:
+        if status.state == pb.STATE_HALTED:
+            raise Halted(
+                f"the study has halted: {printable(status.why_halted)}. Once that is put right, "
+                "run `veilcluster party` again at every site; nothing is charged twice"
+            )
+        if status.state == pb.STATE_FINISHED:
+            raise ProtocolError("the study ended without the message that this site awaits")
+        what = "to join" if status.state == pb.STATE_GATHERING else "at step " + status.step
+        self._say(f"Waiting for {listed(status.awaited)} {printable(what)}")
+
+    def _say(self, news: str) -> None:
+        if news != self._news:
+            self._news = news
+            self._notify(news)
+
+    def _insist(self, call: Callable[[], T]) -> T:
+        """Repeat a call until it is answered or refused, or the study's deadline has passed."""
+        pause, first_failure = FIRST_PAUSE, None
+        while True:
+            try:
+                return call()
+            except grpc.RpcError as error:
+                details = printable(error.details() or "")
+                if kind := _FINAL.get(error.code()):
+                    raise kind(f"the coordinator says: {details}") from None
+            why = self._obstacle() or details
+            first_failure = first_failure or time.monotonic()
+            if time.monotonic() - first_failure > self._study.attendance.deadline_seconds:
+                raise StudyFailed(f"the coordinator stayed out of reach until the deadline: {why}")
+            self._say(f"Trying the coordinator again ({why})")
+            time.sleep(pause)
+            pause = min(1.5 * pause, LONGEST_PAUSE)
+            self._channel.close()
+            self._channel = self._route.channel()
+            self._stub = RelayStub(self._channel)
+
+    def _obstacle(self) -> str | None:
+        try:
+            list(self._route.probe())
+        except (Blocked, Refused) as error:
+            # Before joining, a wrong certificate is a mistake to report. Later it is an outage.
+            if isinstance(error, Refused) and not self._ticket:
+                raise
+            return str(error)
+        return None

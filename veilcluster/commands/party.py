@@ -1,0 +1,37 @@
+"""`party`: take part in a study with this site's table."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(party)
+
+
+def party(
+    study_file: StudyFile,
+    site: SiteFile = SITE_FILE,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Folder for the results. [default: a new one]"),
+    ] = None,
+) -> None:
+    """Take part in an approved study. After any interruption, run it again to resume."""
+    import signal
+
+    from veil_core.study import read_study
+    from veil_party.attend import attend
+    from veil_party.site_file import read_site
+    from veilcluster import outputs, terminal
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft folder is removed
+    study, own = read_study(study_file), read_site(site)
+    out = out or outputs.unused_folder()
+    with terminal.progress() as progress, outputs.new_results(out) as draft:
+        findings, table = attend(own, study, progress, terminal.note)
+        outputs.write_party_outputs(draft, study, findings, own.name, table)
+    terminal.summarise(study, findings, None, out)

@@ -1,0 +1,69 @@
+"""The coordinator as a service: the port opens first, and Ray starts behind it."""
+
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from veil_coordinator.logs import log, log_to_stderr
+from veil_coordinator.server import ServerSettings, serving
+from veil_core.envelopes import Envelope
+from veil_core.study import Study
+from veil_core.transport import Address
+
+if TYPE_CHECKING:
+    from veil_coordinator.engine import Engine
+
+
+def coordinate(
+    settings: ServerSettings,
+    ray_address: str | None,
+    reports: Path | None,
+    announce: Callable[[Address], None] = lambda address: None,
+) -> None:
+    """Serve until Ctrl-C or SIGTERM."""
+    log_to_stderr()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    engine: Future[Engine] = Future()
+
+    def new_part(study: Study) -> _ReportedJob:
+        return _ReportedJob(study, engine.result(), reports)
+
+    with suppress(KeyboardInterrupt), serving(settings, new_part) as address:
+        announce(address)
+        from veil_coordinator.ray_engine import ray_engine
+
+        with ray_engine(ray_address) as started:
+            engine.set_result(started)
+            log("engine ready", ray=ray_address or "embedded")
+            threading.Event().wait()
+
+
+class _ReportedJob:
+    def __init__(self, study: Study, engine: "Engine", reports: Path | None) -> None:
+        from veil_coordinator.job import Job
+
+        self._study, self._reports = study, reports
+        self._job = Job(study, engine)
+
+    def handle(self, envelope: Envelope) -> list[Envelope]:
+        replies = self._job.handle(envelope)
+        if self._job.summary and self._reports:
+            short_hash = self._study.hash[:12]
+            try:
+                from veilcluster.outputs import write_coordinator_outputs
+
+                write_coordinator_outputs(
+                    self._reports / short_hash, self._study, self._job.summary
+                )
+                log("report written", study=short_hash, folder=str(self._reports / short_hash))
+            except Exception:  # the sites' results do not depend on it
+                log("report failed", study=short_hash, trace=traceback.format_exc())
+        return replies
+
+    def close(self) -> None:
+        self._job.close()

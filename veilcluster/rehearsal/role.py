@@ -1,0 +1,102 @@
+"""One process of a rehearsal: the work of `coordinator` or `party`, without their reports.
+
+It tells its parent what happens on standard output, a line at a time. Its standard input ends when
+the parent does, even by SIGKILL, and then it ends too.
+"""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import Future
+from functools import cache
+from pathlib import Path
+from typing import TextIO
+
+from veil_core.envelopes import COORDINATOR
+from veil_core.errors import VeilError
+from veil_core.files import replacing
+
+FOLDER_PREFIX = "veilcluster-rehearsal-"
+GRACE_SECONDS = 15.0
+NO_QUOTA = 2**62
+
+_orphaned = threading.Event()
+
+
+def _coordinator(folder: Path) -> None:
+    from veil_coordinator.server import ServerSettings
+    from veil_core.transport import Address
+    from veilcluster.deployment.coordinating import coordinate
+
+    settings = ServerSettings(Address("127.0.0.1", 0), folder / "keys", folder / "state", NO_QUOTA)
+    coordinate(settings, None, None, announce=lambda address: _tell(address=str(address)))
+
+
+def _party(folder: Path, name: str, out: Path, address: Future[str]) -> None:
+    from veil_core.study import read_study
+    from veil_party.attend import attend
+    from veil_party.grpc_link import Halted
+    from veil_party.site_file import read_site
+    from veil_party.tables import write_labels
+
+    study = read_study(folder / "study.toml")
+    site = read_site(folder / f"{name}.site").model_copy(update={"coordinator": address.result()})
+    try:
+        findings, table = attend(site, study, lambda step: _tell(step=step), lambda news: None)
+        write_labels(out / "labels" / f"{name}.csv", table, findings.model.labels(table.features))
+    except VeilError as error:
+        _tell(error=str(error), is_cause=not isinstance(error, Halted), status=error.exit_status)
+        return
+    if name == study.lead:
+        with replacing(folder / "findings") as draft:
+            draft.write_bytes(findings.to_bytes())
+    os._exit(0)  # all is on disk, and unloading numba would keep the parent waiting
+
+
+def _tell(**event: object) -> None:
+    print(json.dumps(event), file=_parent(), flush=True)
+
+
+@cache
+def _parent() -> TextIO:
+    """Take standard output for events alone. Ray's processes must not inherit and hold it open."""
+    pipe = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return pipe
+
+
+def _watch_parent(folder: Path, address: Future[str]) -> None:
+    while line := os.read(sys.stdin.fileno(), 4096):
+        address.set_result(line.decode())
+    _orphaned.set()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    _tidy(folder)
+    os.killpg(os.getpid(), signal.SIGKILL)  # the parent made this process a group's leader
+
+
+def _tidy(folder: Path) -> None:
+    if _orphaned.is_set() and folder.name.startswith(FOLDER_PREFIX):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def main(role: str, place: str, name: str = "", out: str = "") -> None:
+    folder = Path(place)
+    address: Future[str] = Future()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        threading.Thread(target=_watch_parent, args=(folder, address), daemon=True).start()
+        if role == COORDINATOR:
+            _coordinator(folder)
+        else:
+            _party(folder, name, Path(out), address)
+    finally:
+        _tidy(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
