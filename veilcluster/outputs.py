@@ -1,0 +1,138 @@
+"""The folder of results: which files each role gets, and how they arrive all at once."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from veil_core.errors import InputError
+from veil_core.findings import Findings
+from veil_core.job_messages import Summary
+from veil_core.metrics import agreement
+from veil_core.study import Study
+from veil_party.tables import SiteTable, write_labels
+from veilcluster.rehearsal.comparison import Comparison, plain_kmeans
+
+FORMAT = 1
+REPORT = "report.html"
+# Lists what a run wrote, so that the next one removes that and nothing else.
+MANIFEST = ".veilcluster-files.json"
+
+
+def unused_folder() -> Path:
+    names = (Path("veilcluster-run" + (f"-{number}" if number > 1 else "")) for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
+@contextmanager
+def new_results(out: Path) -> Iterator[Path]:
+    """Yield a draft folder whose files replace an earlier run's in `out` if the block succeeds."""
+    with _writing(out):
+        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+        scratch = tempfile.TemporaryDirectory(dir=nearest, prefix=".draft-")
+    with scratch as name:
+        draft = Path(name).absolute()
+        yield draft
+        with _writing(out):
+            _publish(draft, out)
+
+
+def write_rehearsal_outputs(
+    folder: Path, study: Study, findings: Findings, comparison: Comparison | None
+) -> None:
+    _write_shared(folder, study, findings, comparison)
+
+
+def write_party_outputs(
+    folder: Path, study: Study, findings: Findings, name: str, table: SiteTable
+) -> None:
+    """The shareable files, and two that must stay at the site: its labels and `local.json`."""
+    _write_shared(folder, study, findings, None)
+    write_party_labels(folder, findings, name, table)
+    _write_json(folder / "local.json", _local_figures(study, findings, table))
+
+
+def write_party_labels(folder: Path, findings: Findings, name: str, table: SiteTable) -> None:
+    write_labels(folder / "labels" / f"{name}.csv", table, findings.model.labels(table.features))
+
+
+def write_coordinator_outputs(folder: Path, study: Study, summary: Summary) -> None:
+    closing = summary.closing
+    result = {
+        "study": study.name,
+        "k": closing.k,
+        "privacy": {"epsilon": study.privacy.epsilon, "delta": study.privacy.delta},
+        "refinement_agreement": closing.agreement and asdict(closing.agreement),
+    }
+    _write_json(folder / "result.json", result)
+    (folder / REPORT).write_text("<!doctype html><title>Report</title>", encoding="utf-8")
+
+
+def _write_shared(
+    folder: Path, study: Study, findings: Findings, comparison: Comparison | None
+) -> None:
+    result = {
+        "study": study.name,
+        "k": len(findings.model.centres),
+        "privacy": {"epsilon": study.privacy.epsilon, "delta": study.privacy.delta},
+    }
+    if comparison:
+        result |= {name: asdict(found) for name, found in comparison.with_originals.items()}
+    _write_json(folder / "result.json", result)
+    (folder / "model.json").write_text(findings.model.model_dump_json(), encoding="utf-8")
+    (folder / REPORT).write_text("<!doctype html><title>Report</title>", encoding="utf-8")
+
+
+def _local_figures(study: Study, findings: Findings, table: SiteTable) -> dict[str, Any]:
+    model, rows = findings.model, table.features
+    k, own = len(model.centres), None
+    if len(rows) > k:
+        plain = plain_kmeans(model.prepared(rows), k, np.random.default_rng(study.seed))
+        own = asdict(agreement(model.nearest(rows, model.centres), plain))
+    return {
+        "note": "Exact figures about this site's rows. They are not private: keep them here.",
+        "rows": len(rows),
+        "agreement_with_own_kmeans": own,
+        "share_clipped": dict(table.clipped),
+        "share_missing": dict(table.missing),
+    }
+
+
+def _write_json(path: Path, values: dict[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT} | values, indent=2, ensure_ascii=False, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{out}: cannot hold the results: {error.strerror}") from None
+
+
+def _publish(draft: Path, out: Path) -> None:
+    names = sorted(path.relative_to(draft) for path in draft.rglob("*") if path.is_file())
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+    for stale in _earlier_files(out) - {(out / name).resolve() for name in names}:
+        stale.unlink(missing_ok=True)
+    for name in names:
+        (draft / name).replace(out / name)
+    _write_json(out / MANIFEST, {"files": [name.as_posix() for name in names]})
+
+
+def _earlier_files(out: Path) -> set[Path]:
+    try:
+        listed = {
+            (out / name).resolve() for name in json.loads((out / MANIFEST).read_bytes())["files"]
+        }
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    return {path for path in listed if path.is_relative_to(out.resolve()) and path.is_file()}
