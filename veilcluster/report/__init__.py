@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. `page` and `charts` serve every command that writes one."""
