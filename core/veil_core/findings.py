@@ -3,6 +3,7 @@
 from typing import Literal
 
 from veil_core.model import Model
+from veil_core.study import Mode
 from veil_core.wire import IntVector, Matrix, Message, Vector
 
 Slot = Literal["size", "centre", "basis", "masking", "refinement", "outcomes", "score"]
@@ -30,6 +31,7 @@ class Selection(Message):
     columns: tuple[str, ...]
     components: tuple[int, ...]
     progress: tuple[float, ...]  # the best loss after each iteration
+    mode: Mode = "DIKDP"
 
 
 class ClusterOutcomes(Message):

@@ -98,11 +98,31 @@ class Clustering(Settings):
 class Basis(Settings):
     # A public matrix in place of the private PCA: one list of coordinates for each component.
     matrix: tuple[tuple[float, ...], ...] | None = Field(None, min_length=1)
+    components: Count | None = None  # the most that may be sent
+    # Without noise, the lead may build the matrix from this many of its own rows, taking some of
+    # every category of the outcome column `classes`.
+    sample: Annotated[int, Field(ge=2, strict=True)] | None = None
+    classes: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.matrix and self.sample:
+            raise ValueError("give either `matrix` or `sample`")
+        if self.classes is not None and not self.sample:
+            raise ValueError("`classes` goes with `sample`")
+        return self
 
 
 class Swarm(Settings):
-    mode: Mode = "DIKDP"
+    mode: Mode | Literal["auto"] = "DIKDP"
     purpose: str | None = None
+    # Columns that describe one place or one time. They are kept or dropped together.
+    links: tuple[Annotated[tuple[str, ...], Field(min_length=2)], ...] = ()
+
+    def covers(self, column: Column) -> bool:
+        if self.mode == "PDP":
+            return self.purpose in column.purposes
+        return self.mode == "auto" or column.tag in MODE_TAGS[self.mode]
 
 
 class Table(Settings):
@@ -158,6 +178,22 @@ class Study(Settings):
         return self
 
     @model_validator(mode="after")
+    def _check_selection(self) -> Self:
+        for name in (name for link in self.swarm.links for name in link):
+            if name not in self.columns or name in self.outcomes:
+                raise ValueError(f"swarm.links: `{name}` is not one of the study's features")
+        if len(self.clear_columns) == len(self.features):
+            raise ValueError("columns: all that are clustered on are public, so none is masked")
+        if self.basis.sample and self.privacy.noise:
+            raise ValueError("basis.sample: reads exact rows, so it needs privacy.noise = false")
+        classes = self.basis.classes
+        if classes is not None and not (
+            classes in self.outcomes and self.columns[classes].categories
+        ):
+            raise ValueError('basis.classes: name a column with categories and role = "outcome"')
+        return self
+
+    @model_validator(mode="after")
     def _check_parties(self) -> Self:
         count = len(self.parties)
         if len({party.name.lower() for party in self.parties}) < count:
@@ -176,17 +212,17 @@ class Study(Settings):
     @cached_property
     def features(self) -> dict[str, Column]:
         """The columns that are clustered on: those of the swarm's mode, and public ones."""
-
-        def in_mode(column: Column) -> bool:
-            if self.swarm.mode == "PDP":
-                return self.swarm.purpose in column.purposes
-            return column.tag in MODE_TAGS[self.swarm.mode]
-
         return {
             name: column
             for name, column in self.columns.items()
-            if column.role == "feature" and (in_mode(column) or column.public)
+            if column.role == "feature" and (self.swarm.covers(column) or column.public)
         }
+
+    @cached_property
+    def clear_columns(self) -> tuple[str, ...]:
+        """The columns that leave unprotected. Groups hide a public column like any other."""
+        public = tuple(name for name, column in self.features.items() if column.public)
+        return public if self.privacy.masking == "rows" else ()
 
     @cached_property
     def outcomes(self) -> dict[str, Column]:

@@ -13,6 +13,7 @@ class Policy(Settings):
     maskings: tuple[Masking, ...] = ("groups", "joint")
     honest_parties: int = Field(1, ge=1)  # the most parties whose honesty the site will rely on
     no_noise: bool = False
+    public_columns: tuple[str, ...] = ()  # those that may leave in the clear, if a study asks
 
     @classmethod
     def allowing(cls, study: Study) -> "Policy":
@@ -24,6 +25,7 @@ class Policy(Settings):
             maskings=(privacy.masking,),
             honest_parties=privacy.honest_parties,
             no_noise=not privacy.noise,
+            public_columns=study.clear_columns,
         )
 
     def check(self, study: Study) -> None:
@@ -38,6 +40,8 @@ class Policy(Settings):
             )
         if privacy.delta > self.delta:
             objections.append(f"its δ is {privacy.delta:g} (policy.delta)")
+        if clear := [name for name in study.clear_columns if name not in self.public_columns]:
+            objections.append(f"it sends {', '.join(clear)} in the clear (policy.public_columns)")
         if unconfirmed := [name for name, column in study.columns.items() if column.from_data]:
             objections.append(
                 f"the bounds or categories of {', '.join(unconfirmed)} were taken from data; "

@@ -11,7 +11,7 @@ from veil_party.swarm.rows_loss import rows_loss
 from veil_party.swarm.search import Loss, search
 
 PLAIN_VARIANCE = 0.95
-NOTHING_KEPT = 1e6  # the loss of a mask with no column or no component
+NOTHING_KEPT = np.inf  # the loss of a mask with no column or no component
 
 
 def select(study: Study, figures: Figures, rng: np.random.Generator) -> Selection:
