@@ -83,14 +83,17 @@ class Relay:
     async def _work(self, room: Room) -> None:
         for _ in range(ATTEMPTS):
             try:
-                with closing(await _in_thread(self._new_part, room.study)) as part:
-                    return await self._answer_mail(room, part)
+                while not (room.finished or room.why_halted):
+                    with closing(await _in_thread(self._new_part, room.study)) as part:
+                        await self._answer_mail(room, part)
+                return None
             except Exception:  # such as a lost Ray node: the stored mail rebuilds the state
                 room.log("fault", trace=traceback.format_exc())
         return room.halt("the coordinator's computation failed; its log says why")
 
     async def _answer_mail(self, room: Room, part: Part) -> None:
-        done = 0
+        """Return when the study stops, or loses a site and so must be replayed without it."""
+        done, absent = 0, len(room.absent)
 
         def next_mail() -> tuple[int, Label] | None:
             return room.next_mail(COORDINATOR, done)
@@ -98,7 +101,7 @@ class Relay:
         while True:
             await room.wait(COORDINATOR, next_mail, seconds=None)
             async with self._turns[room.study.lead]:
-                if room.finished or room.why_halted:
+                if room.finished or room.why_halted or len(room.absent) > absent:
                     return
                 if (mail := next_mail()) is None:
                     continue

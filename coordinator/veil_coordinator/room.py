@@ -17,10 +17,10 @@ from typing import IO
 
 from veil_coordinator.logs import log
 from veil_coordinator.mailbox import Label, Mailbox
-from veil_core.attendance import ABSENT
+from veil_core.attendance import ABSENT, BASIS_SETTLED
 from veil_core.envelopes import COORDINATOR, LARGEST_BODY, Envelope
 from veil_core.errors import ProtocolError, StudyFailed
-from veil_core.job_messages import FINISH, POINTS
+from veil_core.job_messages import CLUSTER, FINISH, POINTS
 from veil_core.study import Study
 from veil_core.transport import listed
 from veil_protos import relay_pb2 as pb
@@ -45,6 +45,7 @@ class Room:
         self._inboxes: defaultdict[str, list[tuple[int, Label]]] = defaultdict(list)
         self._steps: Counter[tuple[str, str]] = Counter()
         self._unanswered: set[tuple[str, str]] = set()
+        self._asked: set[str] = set()
         self._step = ""
         self._told_to_finish: set[str] = set()
         self._bells: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -186,8 +187,9 @@ class Room:
             self.halt(f"{listed(late)} did not {what} within {attendance.deadline_hours:g} hours")
 
     def _can_spare(self, parties: list[str]) -> bool:
-        has_role = {self.study.lead, self.study.shifter}.intersection(parties)
-        return not has_role and len(self.absent) + len(parties) <= self.study.attendance.may_miss
+        heard = any(self._steps[party, self.study.lead] for party in parties)
+        is_needed = heard and BASIS_SETTLED not in self._asked
+        return not is_needed and self.study.can_spare([*self.absent, *parties])
 
     def _is_in_turn(self, label: Label) -> bool:
         if not self.gathered or self.finished:
@@ -203,16 +205,23 @@ class Room:
         self._inboxes[label.recipient].append((number, label))
         self._steps[label.sender, label.recipient] += 1
         if label.step.startswith(ABSENT):
-            self.absent.append(label.step.removeprefix(ABSENT))
-            self._unanswered = {asked for asked in self._unanswered if asked[0] not in self.absent}
+            self._leave_out(label.step.removeprefix(ABSENT))
         elif label.recipient == self.study.lead:
             self._unanswered.discard((label.sender, label.step))
         elif label.sender == self.study.lead and not label.step.startswith(POINTS):
             self._step = label.step
+            self._asked.add(label.step)
             if label.recipient not in self.absent:
                 self._unanswered.add((label.recipient, label.step))
             if label.step == FINISH:
                 self._told_to_finish.add(label.recipient)
+
+    def _leave_out(self, party: str) -> None:
+        self.absent.append(party)
+        self._unanswered = {asked for asked in self._unanswered if asked[0] != party}
+        if CLUSTER not in self._asked:  # its upload may be partial, so none of it is clustered
+            inbox = self._inboxes[COORDINATOR]
+            inbox[:] = [(number, label) for number, label in inbox if label.sender != party]
 
     def _ring_all(self) -> None:
         for bell in self._bells.values():

@@ -6,6 +6,9 @@ from veil_core.settings import Settings
 
 # The step of the notice by which the coordinator tells the lead to go on without a site.
 ABSENT = "absent/"
+# Until this step each sum is divided by the first count of rows. A site that is in that count
+# cannot be left out before then, or the mean and the basis would be wrong.
+BASIS_SETTLED = "shift"
 
 
 class Attendance(Settings):

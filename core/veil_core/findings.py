@@ -6,7 +6,7 @@ from veil_core.model import Model
 from veil_core.study import Mode
 from veil_core.wire import IntVector, Matrix, Message, Vector
 
-Slot = Literal["size", "centre", "basis", "masking", "refinement", "outcomes", "score"]
+Slot = Literal["size", "centre", "basis", "masking", "refinement", "profiles", "outcomes", "score"]
 
 
 class Release(Message):
@@ -34,13 +34,46 @@ class Selection(Message):
     mode: Mode = "DIKDP"
 
 
-class ClusterOutcomes(Message):
-    """By cluster: noisy sums of the encoded outcomes, and noisy counts of missing ones."""
+class Structure(Message):
+    """How k was chosen, and whether the clusters are more than slices of one mass."""
 
+    k: int
+    ks: tuple[int, ...]
+    silhouettes: tuple[float, ...]
+    clear: bool | None  # None when there are too many clusters to test
+
+
+class Totals(Message):
+    """By cluster: a coordinate's mean is `guesses + sums / counts`, but for Gaussian noise.
+
+    The noise is given as standard deviations, and that of sums and counts is independent.
+    """
+
+    guesses: Matrix
     sums: Matrix
-    sum_noise: float
-    missing: Matrix
-    missing_noise: Vector
+    sum_noise: Matrix
+    counts: Matrix  # for each column, the rows that have a value
+    count_noise: Vector
+
+
+class Description(Message):
+    """The finished clusters, measured afresh."""
+
+    totals: Totals
+    sizes: Vector
+    size_noise: float
+    distances: Vector  # of a cluster's rows from its centre, on average
+
+
+class Checks(Message):
+    """Agreements are adjusted Rand indices. Sites appear if their points came separately."""
+
+    stability: Vector  # between pairs of simulated reruns
+    against_noise: float  # when only the centres' noise is drawn again
+    drowned: bool
+    without_site: dict[str, float]
+    site_mix: Matrix  # for each of those sites, the share of its rows in each cluster
+    site_association: float | None  # Cramér's V
 
 
 class Findings(Message):
@@ -62,5 +95,9 @@ class Findings(Message):
     size_noise: float
     map_hits: Vector | None
     crossing: Matrix | None  # noisy counts: the coordinator's clusters against the refined ones
-    outcomes: ClusterOutcomes | None
+    description: Description | None
+    outcomes: Totals | None
+    structure: Structure | None
+    checks: Checks | None = None
     releases: tuple[Release, ...]
+    absent: tuple[str, ...] = ()  # the parties that the study went on without

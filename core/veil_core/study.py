@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,7 @@ from veil_core.attendance import Attendance
 from veil_core.columns import Column, Spelling, Tag
 from veil_core.encoding import Encoding
 from veil_core.envelopes import COORDINATOR
+from veil_core.previous import Previous
 from veil_core.settings import Settings, read_settings, validated
 
 Masking = Literal["groups", "joint", "rows"]
@@ -78,7 +80,7 @@ class Clustering(Settings):
     som: tuple[Count, Count] = (10, 10)
     algorithms: tuple[Literal["kmeans", "som"], ...] = Field(("kmeans", "som"), min_length=1)
     standardise: bool = False
-    score: bool = True  # whether to pay for the shared table behind the refinement agreement
+    score: bool = True  # whether to pay for the profiles and the refinement agreement
 
     @property
     def ks(self) -> range:
@@ -156,6 +158,7 @@ class Study(Settings):
     parties: tuple[Party, ...] = Field((), max_length=MOST_PARTIES)
     roles: Roles = Field(default_factory=Roles)
     attendance: Attendance = Field(default_factory=Attendance)
+    previous: Previous | None = None
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
@@ -167,6 +170,8 @@ class Study(Settings):
             raise ValueError('swarm: `mode = "PDP"` and `purpose` go together')
         if not self.features:
             raise ValueError(f"columns: none is left to cluster on in mode {self.swarm.mode}")
+        if self.previous:
+            self.previous.check(self.features, self.clustering.k)
         width = self.encoding.width
         if width + self.outcome_encoding.width > MOST_COORDINATES:
             raise ValueError(f"columns: more than {MOST_COORDINATES} columns and categories")
@@ -253,6 +258,11 @@ class Study(Settings):
     def shifter(self) -> str:
         others = (name for name in self.roster if name != self.lead)
         return self.roles.shifter or next(others, self.lead)
+
+    def can_spare(self, parties: Collection[str]) -> bool:
+        """Whether the study allows going on without all of these."""
+        spare = set(self.roster) - {self.lead, self.shifter}
+        return spare.issuperset(parties) and len(parties) <= self.attendance.may_miss
 
     @cached_property
     def hash(self) -> str:

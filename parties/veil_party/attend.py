@@ -4,6 +4,8 @@ import hashlib
 from contextlib import closing
 from dataclasses import dataclass
 
+import numpy as np
+
 from veil_core.envelopes import Envelope, Link
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed
 from veil_core.findings import Findings
@@ -43,12 +45,25 @@ def check_approved(study: Study, ledger: Ledger) -> None:
         raise Refused(f"study {study.name} {state}; run `veilcluster approve` on it")
 
 
-def checked_table(site: Site, study: Study) -> SiteTable:
+def checked_table(site: Site, study: Study, ledger: Ledger) -> SiteTable:
     """Once this has passed, nothing fails because of the table's rows."""
     table = site.read_table(study)
     if len(table.features) > study.privacy.most_rows:
         raise InputError(f"{site.table}: has more rows than the study's privacy.most_rows")
+    if ledger.table_digest(study.hash) not in (None, _digest(table)):
+        raise InputError(
+            f"{site.table}: has changed since this study began, and its answers would not fit "
+            "together. Restore the table, or raise the study's `run` to start a new one"
+        )
     return table
+
+
+def _digest(table: SiteTable) -> str:
+    """Notices another export, whatever the order of its rows. It stays at the site."""
+    digest = hashlib.sha256(str(len(table.features)).encode())
+    for rows in (table.features, table.outcomes):
+        digest.update(rows.view(f"u{rows.itemsize}").sum(axis=0, dtype=np.uint64).tobytes())
+    return digest.hexdigest()
 
 
 def attend(
@@ -60,11 +75,12 @@ def attend(
         check_allowed(site, study, ledger)
         check_approved(study, ledger)
         progress("Encode")
-        table = checked_table(site, study)
+        table = checked_table(site, study, ledger)
         with closing(GrpcLink(route, study, notify)) as link:
             link.join()
             try:
                 link.wait_for_everyone()
+                ledger.record_table(study.hash, _digest(table))
                 audited = _Audited(link, ledger, study.hash)
                 findings = take_part(study, keyring, table, ledger, site.policy, audited, progress)
             except StudyFailed:

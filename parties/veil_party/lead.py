@@ -13,6 +13,7 @@ from veil_core.wire import Message
 from veil_party.budget import Budget
 from veil_party.consortium import Consortium
 from veil_party.steps.basis import choose_space
+from veil_party.steps.choose import choose_start
 from veil_party.steps.exchange import have_clustered, have_masked, have_shifted
 from veil_party.steps.refine import refine
 from veil_party.steps.score import conclude, scoring_share
@@ -41,14 +42,15 @@ def conduct(study: Study, consortium: Consortium, progress: Progress) -> Finding
 
     progress("Cluster")
     clusters = have_clustered(study, consortium, shift, masked)
-    start = clusters.partitions[str(study.clustering.k[1])]
+    start, structure = choose_start(study, space, masked.cloud, clusters, rng)
 
     progress("Refine")
     refinement = refine(study, budget, survey, space, masked.cloud, start, clusters.map)
 
     progress("Score")
     budget.hold_back(0)
-    findings = conclude(study, budget, survey, space, masked.cloud, refinement, rng)
+    findings = conclude(study, budget, survey, space, masked.cloud, structure, refinement, rng)
+    findings = findings.model_copy(update={"absent": tuple(consortium.absent)})
     _hand_out(consortium, findings)
     return findings
 

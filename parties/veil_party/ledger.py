@@ -21,6 +21,7 @@ _TABLES = (
     """CREATE TABLE answers (
         study TEXT REFERENCES charges, step TEXT, time TEXT, query TEXT, currency TEXT,
         share INTEGER, body BLOB, PRIMARY KEY (study, step))""",
+    "CREATE TABLE tables (study TEXT PRIMARY KEY, digest TEXT)",
     "CREATE TABLE approvals (study TEXT PRIMARY KEY, name TEXT, time TEXT, approver TEXT)",
     """CREATE TABLE sendings (
         study TEXT, time TEXT, recipient TEXT, step TEXT, size INTEGER, sha256 TEXT,
@@ -121,8 +122,9 @@ class Ledger:
     def check_room(self, study: str, name: str, cost: Cost, cap: float, delta: float) -> None:
         after = self.total_with(study, cost).epsilon(delta)
         if after > exact(cap) and not self.is_charged(study):
+            before = self.total().epsilon(delta)
             raise Refused(
-                f"{name} would take this data set from ε = {float(self.total().epsilon(delta)):.4g} "
+                f"{name} would take this data set from ε = {float(before):.4g} "
                 f"to {float(after):.4g}, past its cap of {cap:g} (policy.total_epsilon)"
             )
 
@@ -144,6 +146,13 @@ class Ledger:
     def approvals(self) -> list[Approval]:
         rows = self._database.execute("SELECT * FROM approvals ORDER BY rowid")
         return [Approval(*row) for row in rows]
+
+    def table_digest(self, study: str) -> str | None:
+        found = self._database.execute("SELECT digest FROM tables WHERE study = ?", [study])
+        return next((digest for (digest,) in found.fetchall()), None)
+
+    def record_table(self, study: str, digest: str) -> None:
+        self._database.execute("INSERT OR IGNORE INTO tables VALUES (?, ?)", (study, digest))
 
     def record_sending(self, study: str, recipient: str, step: str, size: int, sha256: str) -> None:
         """Sending the same bytes again, as after a restart, adds no entry."""

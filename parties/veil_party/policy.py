@@ -9,10 +9,12 @@ from veil_core.study import Masking, Study
 
 class Policy(Settings):
     total_epsilon: float = Field(1.0, gt=0)  # the cap on all studies of this data set together
+    largest_epsilon: float | None = Field(None, gt=0)  # of any one study
     delta: float = Field(1e-6, gt=0, lt=1)
     maskings: tuple[Masking, ...] = ("groups", "joint")
     honest_parties: int = Field(1, ge=1)  # the most parties whose honesty the site will rely on
     no_noise: bool = False
+    columns: tuple[str, ...] | None = None  # the only columns that a study may use
     public_columns: tuple[str, ...] = ()  # those that may leave in the clear, if a study asks
 
     @classmethod
@@ -38,6 +40,12 @@ class Policy(Settings):
             objections.append(
                 f"it relies on {privacy.honest_parties} honest parties (policy.honest_parties)"
             )
+        if self.largest_epsilon is not None and privacy.epsilon > self.largest_epsilon:
+            objections.append(f"its ε is {privacy.epsilon:g} (policy.largest_epsilon)")
+        if self.columns is not None:
+            allowed = {name.strip().casefold() for name in self.columns}
+            if others := [name for name in study.columns if name.strip().casefold() not in allowed]:
+                objections.append(f"it uses {', '.join(others)} (policy.columns)")
         if privacy.delta > self.delta:
             objections.append(f"its δ is {privacy.delta:g} (policy.delta)")
         if clear := [name for name in study.clear_columns if name not in self.public_columns]:
@@ -47,5 +55,7 @@ class Policy(Settings):
                 f"the bounds or categories of {', '.join(unconfirmed)} were taken from data; "
                 "confirm that they are public knowledge, then delete their `from_data` marks"
             )
+        if study.previous and study.previous.from_data:
+            objections.append("its [previous] centres come from a model that is not private")
         if objections:
             raise Refused(f"this site does not allow study {study.name}: {'; '.join(objections)}")

@@ -98,15 +98,16 @@ class Route:
     def _check(self, certificate: x509.Certificate) -> None:
         shown = identity_of(certificate)
         if not is_issued_by(certificate, self.kit.authority) or shown.name != COORDINATOR:
+            issuer = printable(certificate.issuer.rfc4514_string())
             raise Refused(
                 f"coordinator's certificate: {self.address} shows one that this consortium did not "
-                f"issue to its coordinator (issuer: {printable(certificate.issuer.rfc4514_string())}"
-                "). Check the address; a proxy that inspects TLS must exempt it"
+                f"issue to its coordinator (issuer: {issuer}). Check the address; a proxy "
+                "that inspects TLS must exempt it"
             )
         if not shown.answers_to(self.address.host):
             raise Refused(
-                f"coordinator's certificate: this site dials `{self.address.host}`, but it is valid "
-                f"only for {listed(shown.hosts)}. Dial such a name, or have this one added"
+                f"coordinator's certificate: this site dials `{self.address.host}`, but it is "
+                f"valid only for {listed(shown.hosts)}. Dial such a name, or have this one added"
             )
         if problem := date_problem(certificate):
             raise Refused(f"coordinator's certificate: it {problem}")
