@@ -18,7 +18,7 @@ from veil_core.study import Table
 from veil_core.wire import IntVector, Matrix, Message, Vector
 
 FORMAT = 1
-BATCH_ROWS = 65_536
+BATCH_ROWS = 16_384
 
 
 class Map(Message):
@@ -40,6 +40,7 @@ class Model(Message):
     fill: Vector  # stands in for missing values
     scales: Vector
     centres: Matrix
+    limits: Vector | None = None  # a row farther than this from its centre fits no cluster
     map: Map | None = None
 
     @model_validator(mode="after")
@@ -51,6 +52,8 @@ class Model(Message):
                 raise ValueError("the map's units do not match its shape")
         if len(widths) > 1 or not len(self.centres):
             raise ValueError("the centres do not match the columns")
+        if self.limits is not None and len(self.limits) != len(self.centres):
+            raise ValueError("there must be one limit for each centre")
         return self
 
     @property
@@ -65,17 +68,31 @@ class Model(Message):
         return offsets
 
     def nearest(self, rows: Floats, prototypes: Floats) -> Ints:
-        cells, prototypes = np.empty(len(rows), np.int32), self.prepared(prototypes)
-        for start in range(0, len(rows), BATCH_ROWS):
-            batch = slice(start, start + BATCH_ROWS)
-            cells[batch] = nearest(self.prepared(rows[batch]), prototypes)
-        return cells
+        prototypes = self.prepared(prototypes)
+        return np.concatenate([nearest(self.prepared(part), prototypes) for part in _parts(rows)])
 
-    def labels(self, rows: Floats) -> dict[str, Ints]:
-        labels = {"cluster": self.nearest(rows, self.centres)}
+    def labels(self, rows: Floats, flag_misfits: bool = False) -> dict[str, Ints]:
+        found = [self._label(part, flag_misfits) for part in _parts(rows)]
+        return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+
+    def _label(self, rows: Floats, flag_misfits: bool) -> dict[str, Ints]:
+        points, centres = self.prepared(rows), self.prepared(self.centres)
+        labels = {"cluster": (clusters := nearest(points, centres))}
         if self.map:
-            labels["som_cluster"] = self.map.clusters[self.nearest(rows, self.map.units)]
+            labels["som_cluster"] = self.map.clusters[
+                nearest(points, self.prepared(self.map.units))
+            ]
+        if flag_misfits and self.limits is not None:
+            blank = ~points.any(axis=1)
+            blank[blank] = np.isnan(rows[blank]).all(axis=1)
+            points -= centres.astype(points.dtype)[clusters]
+            far = np.einsum("ij,ij->i", points, points) > self.limits[clusters] ** 2
+            labels["fits_no_cluster"] = (far | blank).astype(np.int32)
         return labels
+
+
+def _parts(rows: Floats) -> list[Floats]:
+    return np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS))
 
 
 def read_model(path: Path) -> Model:

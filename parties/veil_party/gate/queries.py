@@ -7,7 +7,7 @@ reduction, no fast-math. A vector longer than 1 is clipped by the gate.
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, ClassVar, Literal, Protocol
 
 import numpy as np
 from numba import njit
@@ -184,12 +184,58 @@ class Crossing(Message):
         return cells, np.ones((len(points), 1), np.float32)
 
 
+class Profiles(Message):
+    """In its nearest centre's cell a row adds its offsets from a guess, a count and its distance.
+
+    A missing value adds a mark in place of an offset. Offsets and marks are clipped together.
+    """
+
+    COUNT_WEIGHT: ClassVar[float] = 0.35
+    DISTANCE_WEIGHT: ClassVar[float] = 0.25
+
+    kind: Literal["profiles"] = "profiles"
+    frame: Frame
+    centres: Matrix
+    guesses: Matrix
+    radii: Vector
+
+    @property
+    def length(self) -> float:
+        return math.hypot(1, self.COUNT_WEIGHT, self.DISTANCE_WEIGHT)
+
+    def mark(self, encoding: Encoding) -> float:
+        """About as long as an offset, so that a row with gaps is clipped no sooner."""
+        return float(len(encoding.columns) ** -0.5)
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        cells, width = _cell_count(self.centres, self.frame, study), study.encoding.width
+        _require(self.centres.shape == self.guesses.shape == (cells, width), "all coordinates")
+        _require(len(self.radii) == cells and self.radii.min() >= 1e-12, "a radius for each cell")
+        return cells, width + len(study.features) + 2
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        encoding, points = study.encoding, self.frame.view(batch.features)
+        cells, gaps = nearest(points, self.centres), np.isnan(batch.features)
+        radii = self.radii.astype(np.float32)[cells, None]
+        offsets = np.where(gaps, 0, points - self.guesses.astype(np.float32)[cells]) / radii
+        marks = gaps[:, _first_coordinates(encoding)] * np.float32(self.mark(encoding))
+        described = np.hstack([offsets, marks])
+        described /= np.maximum(_lengths(described), 1)
+        distances = np.minimum(_lengths(points - self.centres.astype(np.float32)[cells]) / radii, 1)
+        counts = np.full_like(distances, self.COUNT_WEIGHT)
+        vectors = np.hstack([described, counts, distances * np.float32(self.DISTANCE_WEIGHT)])
+        return cells, vectors / np.float32(self.length)
+
+
 class Outcomes(Message):
-    """As `ColumnSums`, for the outcome columns and in the cell of the row's nearest centre."""
+    """In its nearest centre's cell a row adds its outcomes, then a mark for each that it has."""
 
     kind: Literal["outcomes"] = "outcomes"
     frame: Frame
     centres: Matrix
+
+    def length(self, encoding: Encoding) -> float:
+        return math.sqrt(2) * encoding.reach
 
     def shape(self, study: Study) -> tuple[int, int]:
         _require(bool(study.outcomes), "a study with outcome columns")
@@ -197,12 +243,23 @@ class Outcomes(Message):
         return _cell_count(self.centres, self.frame, study), width
 
     def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        encoding, rows = study.outcome_encoding, batch.outcomes
         cells = nearest(self.frame.view(batch.features), self.centres)
-        return cells, _values_and_gaps(batch.outcomes, study.outcome_encoding)
+        marks = ~np.isnan(rows[:, _first_coordinates(encoding)]) * gap_marks(encoding)
+        vectors = np.hstack([np.nan_to_num(rows), marks]) / self.length(encoding)
+        return cells, vectors.astype(np.float32)
 
 
 SumQuery = Annotated[
-    Count | ColumnSums | LogDistances | Deviations | Scatter | CellOffsets | Crossing | Outcomes,
+    Count
+    | ColumnSums
+    | LogDistances
+    | Deviations
+    | Scatter
+    | CellOffsets
+    | Crossing
+    | Profiles
+    | Outcomes,
     Field(discriminator="kind"),
 ]
 
@@ -242,6 +299,17 @@ def _values_and_gaps(rows: Floats, encoding: Encoding) -> Floats:
     gaps = np.isnan(rows[:, _first_coordinates(encoding)]) * gap_marks(encoding).astype(np.float32)
     values = _offsets(rows, np.zeros(rows.shape[1], np.float32))
     return np.asarray(np.hstack([values, gaps]) / np.float32(encoding.reach))
+
+
+@njit(cache=True, nogil=True)
+def _lengths(points: Floats) -> Floats:
+    lengths = np.empty((len(points), 1), np.float32)
+    for row in range(len(points)):
+        square = 0.0
+        for j in range(points.shape[1]):
+            square += np.float64(points[row, j]) ** 2
+        lengths[row, 0] = math.sqrt(square)
+    return lengths
 
 
 @njit(cache=True, nogil=True)

@@ -1,25 +1,35 @@
-"""Step 7: the shared figures about the finished clusters."""
+"""Step 7: the finished model, and the shared figures about it."""
+
+import math
 
 import numpy as np
 
-from veil_core.arrays import Floats
-from veil_core.findings import Cloud, ClusterOutcomes, Findings
+from veil_core.arrays import Floats, Ints
+from veil_core.findings import Cloud, Findings, Structure
 from veil_core.model import Map, Model
 from veil_core.som import merge_units
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.gate.queries import Crossing, Frame, Outcomes, gap_marks
+from veil_party.checks import check
+from veil_party.gate.queries import Crossing
 from veil_party.steps.basis import Space
+from veil_party.steps.describe import (
+    cluster_spreads,
+    describe_features,
+    describe_outcomes,
+    describing_share,
+    frame_of,
+)
 from veil_party.steps.refine import Refinement
 from veil_party.steps.survey import Survey
 
 CROSSING_SHARE = 0.02
-OUTCOMES_SHARE = 0.1
 MOST_CLUSTERS_CROSSED = 50  # beyond this, the k² counts would be nearly all noise
+MISFIT_DEVIATIONS = 3.09  # one row in a thousand of a Gaussian cluster lies farther out
 
 
 def scoring_share(study: Study) -> float:
-    return _crossing_share(study) + (OUTCOMES_SHARE if study.outcomes else 0)
+    return _crossing_share(study) + describing_share(study)
 
 
 def conclude(
@@ -28,23 +38,16 @@ def conclude(
     survey: Survey,
     space: Space,
     cloud: Cloud,
+    structure: Structure | None,
     refinement: Refinement,
     rng: np.random.Generator,
 ) -> Findings:
-    refined, units = refinement.centres, refinement.map
-    order = np.argsort(-refined.sizes, kind="stable")  # cluster 0 is the largest
-    centres, start = refined.prototypes[order], refinement.start[order]
-    crossing = _cross(study, budget, space.frame, start, centres)
-    outcomes = _describe_outcomes(study, budget, space.frame, centres)
-
     def encoded(points: Floats) -> Floats:
         return np.clip(space.encoded(points), *study.encoding.box)
 
-    trained_map = None
-    if units:
-        clusters = merge_units(units.prototypes, units.sizes, len(centres), rng)
-        shape = study.clustering.som
-        trained_map = Map(shape=shape, units=encoded(units.prototypes), clusters=clusters)
+    refined, units = refinement.centres, refinement.map
+    order = _numbering(study, space, encoded(refined.prototypes), refined.sizes)
+    unrefined = encoded(refinement.start[order])
     model = Model(
         study=study.name,
         private=study.privacy.noise,
@@ -52,10 +55,19 @@ def conclude(
         table=study.table,
         fill=space.mean,
         scales=space.scales,
-        centres=encoded(centres),
-        map=trained_map,
+        centres=encoded(refined.prototypes[order]),
     )
-    return Findings(
+    if units:
+        model = _with_map(model, study.clustering.som, encoded(units.prototypes), units.sizes, rng)
+    description = None
+    if study.clustering.score:
+        spreads = cluster_spreads(model, survey, space, cloud)
+        description = describe_features(budget, model, survey, spreads)
+        limits = description.distances * _misfit_ratio(space.variances)
+        model = model.model_copy(update={"limits": limits})
+    outcomes = describe_outcomes(study, budget, model) if study.outcomes else None
+    crossing = _cross(study, budget, model, unrefined) if _crossing_share(study) else None
+    findings = Findings(
         model=model,
         parties=study.roster,
         rows=survey.rows,
@@ -66,15 +78,60 @@ def conclude(
         variances=space.variances[: space.sent],
         selection=space.selection,
         cloud=cloud,
-        unrefined_centres=encoded(start),
+        unrefined_centres=unrefined,
         centre_noise=np.outer(refined.noise[order], 1 / space.scales),
         sizes=refined.sizes[order],
         size_noise=refined.size_noise,
         map_hits=units.sizes if units else None,
         crossing=crossing,
+        description=description,
         outcomes=outcomes,
+        structure=structure,
         releases=tuple(budget.releases),
     )
+    checks = check(findings, rng) if study.clustering.score else None
+    return findings.model_copy(update={"checks": checks})
+
+
+def _numbering(study: Study, space: Space, centres: Floats, sizes: Floats) -> Ints:
+    """The clusters in the order of an earlier model's, or else with the largest first."""
+    if not study.previous:
+        return np.argsort(-sizes, kind="stable")
+    earlier = study.previous.encoded(study.encoding, space.mean) * space.scales
+    # Of all pairings, that with the largest inner products has the least squared distances.
+    return _best_pairs(earlier @ (centres * space.scales).T)
+
+
+def _with_map(
+    model: Model, shape: tuple[int, int], units: Floats, hits: Floats, rng: np.random.Generator
+) -> Model:
+    """Each of the map's clusters takes the number of the K-means cluster that it overlaps most."""
+    k = len(model.centres)
+    merged, overlap = merge_units(model.prepared(units), hits, k, rng), np.zeros((k, k))
+    np.add.at(overlap, (merged, model.nearest(units, model.centres)), np.maximum(hits, 1e-6))
+    numbered = Map(shape=shape, units=units, clusters=_best_pairs(overlap)[merged])
+    return model.model_copy(update={"map": numbered})
+
+
+def _best_pairs(gains: Floats) -> Ints:
+    """For each row a column of its own, with the greatest total gain."""
+    favourites = gains.argmax(axis=1)
+    if len(set(favourites)) == len(gains):
+        return np.asarray(favourites)
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+    return np.asarray(linear_sum_assignment(gains, maximize=True)[1])
+
+
+def _misfit_ratio(variances: Floats) -> float:
+    """A rare distance over the mean one, by Wilson and Hilferty's form of the χ² distribution.
+
+    The whole table's effective dimension is below a cluster's, which errs towards fewer flags.
+    """
+    dimension = variances.sum() ** 2 / (variances**2).sum()
+    term = 2 / (9 * dimension)
+    rare = (1 - term + MISFIT_DEVIATIONS * math.sqrt(term)) ** 1.5
+    return float(rare / (1 - 1 / (4 * dimension)))
 
 
 def _crossing_share(study: Study) -> float:
@@ -82,30 +139,10 @@ def _crossing_share(study: Study) -> float:
     return CROSSING_SHARE if wanted and study.privacy.masking != "rows" else 0.0
 
 
-def _cross(
-    study: Study, budget: Budget, frame: Frame, first: Floats, second: Floats
-) -> Floats | None:
+def _cross(study: Study, budget: Budget, model: Model, unrefined: Floats) -> Floats:
     """The noisy contingency table of two clusterings, without the cells that noise explains."""
-    if not _crossing_share(study):
-        return None
-    query = Crossing(frame=frame, first=first, second=second)
+    first, second = model.prepared(unrefined), model.prepared(model.centres)
+    query = Crossing(frame=frame_of(model), first=first, second=second)
     answer = budget.ask("score", query, _crossing_share(study))
     counts = answer.sums.reshape(len(first), len(second))
     return np.where(counts > 2 * answer.noise, counts, 0)
-
-
-def _describe_outcomes(
-    study: Study, budget: Budget, frame: Frame, centres: Floats
-) -> ClusterOutcomes | None:
-    if not study.outcomes:
-        return None
-    encoding = study.outcome_encoding
-    answer = budget.ask("outcomes", Outcomes(frame=frame, centres=centres), OUTCOMES_SHARE)
-    sums, marks = np.hsplit(answer.sums * encoding.reach, [encoding.width])
-    noise = answer.noise * encoding.reach
-    return ClusterOutcomes(
-        sums=sums,
-        sum_noise=noise,
-        missing=marks / gap_marks(encoding),
-        missing_noise=noise / gap_marks(encoding),
-    )

@@ -1,0 +1,104 @@
+"""Whether weighted points hold clusters, and how many. It reads released figures only."""
+
+from itertools import combinations
+
+import numpy as np
+
+from veil_core.arrays import Floats, Ints
+from veil_core.findings import Cloud, Structure
+from veil_core.kernel import nearest
+
+MOST_POINTS = 1000  # the silhouette compares all pairs
+MOST_CLUSTERS_TESTED = 50  # and the search for valleys all pairs of clusters
+# Two clusters are apart when the density between them falls below this share of the lower peak.
+VALLEY = 0.6
+# Of the distance between two centres. It fills the false valleys between a thin tail's few groups.
+SMOOTHING = 0.2
+SMALLEST_ISLAND = 0.04  # of the rows; less than that is outliers, not structure
+
+
+def assess(
+    cloud: Cloud, variances: Floats, partitions: dict[int, Floats], rng: np.random.Generator
+) -> Structure:
+    """Take the k with the best silhouette, and call it clear if a valley divides its clusters."""
+    sample = thinned(cloud, MOST_POINTS, rng)
+    distances = _row_distances(sample)
+    silhouettes = {
+        k: _silhouette(distances, sample.weights, nearest(sample.points, centres))
+        for k, centres in partitions.items()
+    }
+    k = max(silhouettes, key=silhouettes.__getitem__)
+    tested = partitions[k] if k <= MOST_CLUSTERS_TESTED else None
+    clear = None if tested is None else _has_islands(cloud, variances, tested)
+    return Structure(
+        k=1 if clear is False and 1 in partitions else k,
+        ks=tuple(silhouettes),
+        silhouettes=tuple(silhouettes.values()),
+        clear=clear,
+    )
+
+
+def thinned(cloud: Cloud, most: int, rng: np.random.Generator) -> Cloud:
+    """At most `most` of the points, drawn evenly and with their weights."""
+    if len(cloud.points) <= most:
+        return cloud
+    return part_of(cloud, rng.choice(len(cloud.points), most, replace=False))
+
+
+def part_of(cloud: Cloud, chosen: Ints) -> Cloud:
+    return Cloud.model_validate({name: values[chosen] for name, values in cloud})
+
+
+def within_groups(cloud: Cloud, variances: Floats) -> Floats:
+    """For each point, the variance of its rows along each axis.
+
+    Only its total is released. Grouping evens out the wide axes and leaves the narrow ones alone.
+    """
+    total = np.average(cloud.spreads**2, weights=cloud.weights)
+    rising = np.sort(variances)
+    below = np.cumsum(rising) - rising
+    level = ((total - below) / np.arange(len(rising), 0, -1)).max()
+    shape = np.minimum(variances, max(level, rising[0] / len(rising)))
+    return np.outer(cloud.spreads**2, shape / shape.sum())
+
+
+def _row_distances(cloud: Cloud) -> Floats:
+    """The typical distance from a row of one point to a row of another, or of the same one."""
+    lengths = (cloud.points**2).sum(axis=1) + cloud.spreads**2
+    squares = lengths[:, None] + lengths - 2 * cloud.points @ cloud.points.T
+    return np.asarray(np.sqrt(squares.clip(0)))
+
+
+def _silhouette(distances: Floats, weights: Floats, clusters: Ints) -> float:
+    used, clusters = np.unique(clusters, return_inverse=True)
+    if len(used) < 2:
+        return 0.0
+    own = clusters[:, None] == np.arange(len(used))
+    members = own * weights[:, None]
+    means = distances @ members / members.sum(axis=0)
+    inside, outside = means[own], np.where(own, np.inf, means).min(axis=1)
+    larger = np.maximum(inside, outside)
+    return float(np.average((outside - inside) / np.where(larger > 0, larger, 1), weights=weights))
+
+
+def _has_islands(cloud: Cloud, variances: Floats, centres: Floats) -> bool:
+    """Join the clusters that no valley divides, and see whether more than one island remains."""
+    clusters, within = nearest(cloud.points, centres), within_groups(cloud, variances)
+    islands = np.arange(len(centres))
+    for a, b in combinations(np.unique(clusters), 2):
+        pair = (clusters == a) | (clusters == b)
+        line = (centres[b] - centres[a]) / ((centres[b] - centres[a]) ** 2).sum()
+        places = (cloud.points[pair] - centres[a]) @ line
+        widths = np.maximum(np.sqrt(within[pair] @ line**2), SMOOTHING)
+        if _lowest_between(places, widths, cloud.weights[pair]) >= VALLEY:
+            islands[islands == islands[b]] = islands[a]
+    sizes = np.bincount(islands[clusters], cloud.weights)
+    return bool(sizes.max() < (1 - SMALLEST_ISLAND) * sizes.sum())
+
+
+def _lowest_between(places: Floats, widths: Floats, weights: Floats) -> float:
+    """The deepest dip of the density from 0 to 1, as a share of the lower peak beside it."""
+    steps = np.linspace(0, 1, 21)[:, None]
+    density = np.exp(-0.5 * ((steps - places) / widths) ** 2) @ (weights / widths)
+    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    return float(np.min(density / np.maximum(peaks, np.finfo(float).tiny)))

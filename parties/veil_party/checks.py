@@ -1,0 +1,99 @@
+"""How far the clusters can be trusted, judged on stand-in rows drawn around the released points.
+
+Nothing here asks the sites anything, so it costs no budget.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from veil_core.arrays import Floats, Ints
+from veil_core.findings import Checks, Cloud, Findings
+from veil_core.kernel import LocalRows, nearest
+from veil_core.kmeans import kmeans, lloyd
+from veil_core.metrics import agreement
+from veil_core.structure import part_of, thinned, within_groups
+
+STAND_INS = 2000
+MOST_POINTS = 600
+DRAWS = 12
+MOST_SITES_LEFT_OUT = 12
+RESTARTS = 4
+SETTLING_STEPS = 3
+# Drowned: the noise in the centres alone would leave this little agreement.
+DROWNED_BELOW = 0.5
+
+
+@dataclass(frozen=True)
+class _StandIns:
+    in_basis: Floats
+    prepared: Floats  # on all coordinates, as the model compares rows
+    sites: Ints
+
+
+def check(findings: Findings, rng: np.random.Generator) -> Checks:
+    model, cloud = findings.model, thinned(findings.cloud, MOST_POINTS, rng)
+    rows, centres = _stand_ins(findings, rng), model.prepared(model.centres)
+    labels, k = nearest(rows.prepared, centres), len(centres)
+
+    def shaken(points: Floats) -> Ints:
+        noise = rng.normal(size=centres.shape) * findings.centre_noise * model.scales
+        return nearest(rows.prepared, points + noise)
+
+    def clustered(points: Cloud) -> Floats:
+        """Steps 5 and 6 in small: from scratch on the points, then settled on the stand-ins."""
+        start = kmeans(points.points, k, rng, points.weights, RESTARTS).centres
+        own = LocalRows(rows.in_basis[np.isin(rows.sites, points.sites)])
+        return np.asarray(lloyd(own, start, SETTLING_STEPS).centres @ findings.axes.T)
+
+    by_noise = [_adjusted(labels, shaken(centres)) for _ in range(DRAWS)]
+    reruns = [shaken(clustered(_jittered(cloud, rng))) for _ in range(DRAWS)]
+    sites = [site for site in np.argsort(-np.bincount(rows.sites + 1))[:MOST_SITES_LEFT_OUT] - 1]
+    sites = [site for site in sites if site >= 0 and site in rows.sites and site in cloud.sites]
+    without_site, mix = {}, np.zeros((0, k))
+    if len(sites) > 1:
+        together = nearest(rows.prepared, clustered(cloud))
+        for site in sorted(sites):
+            others = part_of(cloud, np.flatnonzero(cloud.sites != site))
+            alone = nearest(rows.prepared, clustered(others))
+            without_site[findings.parties[site]] = _adjusted(together, alone)
+        mix = np.array([np.bincount(labels[rows.sites == s], minlength=k) for s in sorted(sites)])
+    return Checks(
+        stability=np.array([_adjusted(reruns[draw - 1], reruns[draw]) for draw in range(DRAWS)]),
+        against_noise=float(np.median(by_noise)),
+        drowned=bool(np.median(by_noise) < DROWNED_BELOW),
+        without_site=without_site,
+        site_mix=mix / mix.sum(axis=1, keepdims=True),
+        site_association=_cramers_v(mix) if len(mix) else None,
+    )
+
+
+def _stand_ins(findings: Findings, rng: np.random.Generator) -> _StandIns:
+    cloud, axes = findings.cloud, findings.axes
+    # Evenly spaced draws, so that each point gets its exact share of the stand-ins.
+    tickets = (np.arange(STAND_INS) + 0.5) / STAND_INS * cloud.weights.sum()
+    drawn = np.searchsorted(np.cumsum(cloud.weights), tickets)
+    deviations = np.sqrt(within_groups(cloud, findings.variances))[drawn]
+    in_basis = cloud.points[drawn] + deviations * rng.normal(size=deviations.shape)
+    outside = rng.normal(size=(STAND_INS, len(axes)))
+    outside -= outside @ axes @ axes.T
+    variance = max(findings.spread**2 - findings.variances.sum(), 0)
+    outside *= np.sqrt(variance / max(len(axes) - axes.shape[1], 1))
+    return _StandIns(in_basis, in_basis @ axes.T + outside, cloud.sites[drawn])
+
+
+def _jittered(cloud: Cloud, rng: np.random.Generator) -> Cloud:
+    moves = rng.normal(size=cloud.points.shape) * cloud.noise[:, None]
+    return cloud.model_copy(update={"points": cloud.points + moves})
+
+
+def _adjusted(first: Ints, second: Ints) -> float:
+    return agreement(first, second).adjusted_rand
+
+
+def _cramers_v(counts: Floats) -> float:
+    """0 when every site has the same mix of clusters, 1 when either gives the other away."""
+    counts = counts[:, counts.any(axis=0)]
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chi_square = ((counts - expected) ** 2 / expected).sum()
+    return float(np.sqrt(chi_square / counts.sum() / max(min(counts.shape) - 1, 1)))
