@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from veilcluster.preparation.options import DateFormat, DecimalMark, Sheet, table_format
+
 if TYPE_CHECKING:
     from veilcluster.rehearsal.simulation import Options
 
@@ -63,6 +65,9 @@ def simulate(
         int | None, Option(metavar="T", help="Parties trusted to add their noise. [default: 1]")
     ] = None,
     compare: Annotated[bool, Option(help="Score the result against the originals.")] = True,
+    decimal: DecimalMark = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
     out: Out = None,
 ) -> None:
     """Rehearse a study on tables that you hold, with a process for each role."""
@@ -79,6 +84,7 @@ def simulate(
         noise=False if no_noise else None,
         honest_parties=honest_parties,
         compare=compare,
+        reading=table_format(decimal, date_format, sheet),
     )
     _rehearse(tables, options, out)
 

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from veil_core.findings import Findings
 from veil_core.settings import validated
 from veil_core.study import MOST_PARTIES, Masking, Study, Table, read_study
 from veil_party.tables import (
+    TableFormat,
     draft_columns,
     read_columns,
     read_table,
@@ -42,6 +43,7 @@ class Options:
     noise: bool | None = None
     honest_parties: int | None = None
     compare: bool = True
+    reading: TableFormat = field(default_factory=TableFormat)
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,13 @@ def simulate(
     if study.privacy.honest_parties > len(names):
         raise InputError(f"honest parties: there are only {len(names)} parties")
     progress("Encode")
-    known = _known_classes(tables, study, options.label)
-    originals = _pooled_rows(tables, study) if options.compare else None
+    known = _known_classes(tables, study, options)
+    originals = _pooled_rows(tables, study, options) if options.compare else None
     with new_results(out) as draft, tempfile.TemporaryDirectory() as scratch:
         dealt = len(tables) < len(names)
-        paths = _deal(tables[0], study, len(names), Path(scratch)) if dealt else tables
-        study, findings = run_study(study, dict(zip(names, paths, strict=True)), draft, progress)
+        paths = _deal(tables[0], study, options, len(names), Path(scratch)) if dealt else tables
+        by_party = dict(zip(names, paths, strict=True))
+        study, findings = run_study(study, by_party, draft, progress, options.reading)
         model = findings.model.model_copy(update={"private": False})
         findings = findings.model_copy(update={"model": model})
         comparison = None if originals is None else compare(study, findings, originals, known)
@@ -96,7 +99,7 @@ def _draft(tables: Sequence[Path], options: Options) -> tuple[Study, dict[str, s
     if options.k is None:
         raise InputError("say how many clusters to find: -k 4, or a range such as -k 2-8")
     exclude = [name for name in (options.label, options.id) if name]
-    draft = draft_columns(tables, Table(id=options.id), exclude)
+    draft = draft_columns(tables, Table(id=options.id), exclude, options.reading)
     settings = {
         "name": tables[0].stem,
         "clustering": {"k": options.k},
@@ -120,23 +123,23 @@ def _party_names(tables: Sequence[Path], parties: int | None) -> list[str]:
     return stems if len(usable) == count else numbered
 
 
-def _pooled_rows(tables: Sequence[Path], study: Study) -> Floats:
-    rows = np.vstack([read_table(table, study).features for table in tables])
+def _pooled_rows(tables: Sequence[Path], study: Study, options: Options) -> Floats:
+    rows = np.vstack([read_table(table, study, {}, options.reading).features for table in tables])
     if len(rows) < study.clustering.k[1]:
         raise InputError(f"{len(rows)} rows cannot form {study.clustering.k[1]} clusters; lower k")
     return rows
 
 
-def _known_classes(tables: Sequence[Path], study: Study, label: str | None) -> Ints | None:
-    if label is None:
+def _known_classes(tables: Sequence[Path], study: Study, options: Options) -> Ints | None:
+    if options.label is None:
         return None
-    texts = np.concatenate([read_text_column(table, label, study.table) for table in tables])
-    return np.unique(texts.astype(str), return_inverse=True)[1]
+    texts = [read_text_column(t, options.label, study.table, options.reading) for t in tables]
+    return np.unique(np.concatenate(texts), return_inverse=True)[1]
 
 
-def _deal(table: Path, study: Study, parties: int, folder: Path) -> list[Path]:
+def _deal(table: Path, study: Study, options: Options, parties: int, folder: Path) -> list[Path]:
     """Deal one table's rows at random. They keep their ids and row numbers."""
-    read = read_columns(table, study.columns, study.table)
+    read = read_columns(table, study.columns, study.table, {}, options.reading)
     hands = np.random.default_rng().permutation(len(read.values)) % parties
     paths = [folder / f"{hand}.parquet" for hand in range(parties)]
     for hand, path in enumerate(paths):
