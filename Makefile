@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+WITH_VDK := .venv/.with-vdk
 
 .PHONY: demo test lint protos
 
 demo: $(INSTALLED)
 	$(BIN)/veilcluster demo
 
-test: $(INSTALLED)
+test: $(WITH_VDK)
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
@@ -25,4 +26,10 @@ protos: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# VDK's build script needs pkg_resources, which the setuptools of an isolated build no longer has.
+$(WITH_VDK): $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt setuptools wheel
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-build-isolation vdk-core vdk-sqlite
 	touch $@
