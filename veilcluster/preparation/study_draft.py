@@ -102,7 +102,8 @@ def _rounded(column: Column, codes: list[int]) -> Column:
         float((low / step).to_integral_value(ROUND_FLOOR) * step),
         float((high / step).to_integral_value(ROUND_CEILING) * step),
     )
-    return Column(bounds=bounds, from_data=True) if math.isfinite(bounds[1] - bounds[0]) else column
+    fits = math.isfinite(bounds[1] - bounds[0])
+    return column.model_copy(update={"bounds": bounds}) if fits else column
 
 
 def _render(study: Study, draft: Draft) -> str:

@@ -34,7 +34,8 @@ def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
 
 def to_texts(cells: Cells) -> list[str]:
     if pa.types.is_floating(cells.type):
-        return [cell_text(number) for number in cells.cast(pa.float64()).to_pylist()]
+        # By way of text, a float32's 0.1 stays 0.1.
+        return [cell_text(float(text or "nan")) for text in cells.cast(pa.string()).to_pylist()]
     return [text or "" for text in cells.cast(pa.string()).to_pylist()]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veil_core.arrays import Floats, Ints
-from veil_core.columns import Column, Spelling, category_key
+from veil_core.columns import EPOCH, Column, Spelling, category_key
 from veil_party.tables.arrow import (
     Cells,
     distinct_texts,
@@ -129,7 +130,10 @@ class ColumnReader:
         return self._replacements.get(category_key(number), number)
 
     def _date(self, text: str) -> float:
-        return np.nan if category_key(text) in UNMEASURED else self.dates.read(text)
+        if category_key(text) in UNMEASURED:
+            return np.nan
+        days = self.dates.read(text)
+        return self._replacements.get(str(EPOCH + timedelta(days)), days)
 
     def _category(self, text: str) -> float:
         key = category_key(text)

@@ -18,10 +18,11 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from veil_core.errors import InputError
-from veil_party.tables.arrow import from_texts
+from veil_party.tables.arrow import from_texts, is_text, to_flags, to_floats
 from veil_party.tables.grid import Batch, Grid, batch_of_texts, place
 from veil_party.tables.layout import (
     SAMPLE_ROWS,
@@ -45,6 +46,7 @@ LEAST_ALIKE = 3
 HEADER_CANDIDATES = 10
 NULLS = sorted({form for key in UNMEASURED for form in (key, key.upper(), key.title())} | {"NaN"})
 UNCLOSED_QUOTE = 'opens a quote (") that is not closed on that line; close or remove it'
+ENDLESS_CELL = 'has a cell of over 128 KB; look for a quote (") that is never closed'
 
 
 def open_delimited(path: Path, expected: Expected, format: TableFormat, problems: Problems) -> Grid:
@@ -136,8 +138,8 @@ class _Reader:
         line, row = self.lines_above, 0
         with self.path.open("rb") as file:
             blocks = _blocks(file, self.problems.label)
-            for block in blocks:
-                if line == self.lines_above:
+            for index, block in enumerate(blocks):
+                if index == 0:
                     block = block[_end_of_lines(block, self.lines_above) :]
                 if table := self._parse_regular(block, wanted, numeric):
                     cells = {at: table[str(at)].combine_chunks() for at in wanted}
@@ -152,12 +154,14 @@ class _Reader:
         self, block: bytes, wanted: Collection[int], numeric: Collection[int]
     ) -> pa.Table | None:
         separator = self.separator.encode()
-        body = pa.py_buffer(block)[: _end_of_rows(block)]
         has_quotes = b'"' in block
         if has_quotes and (block.count(b'"') % 2 or separator + b' "' in block):
             return None
         if separator == b" " and b"  " in block:
             return None
+        if not (end := _end_of_rows(block)):
+            return None
+        body = _owned_by_arrow(memoryview(block)[:end])
         # Whole numbers read alike under either decimal mark.
         number = pa.float64() if self.decimals.mark else pa.int64()
         for as_numbers in (numeric, ()) if numeric else ((),):
@@ -167,13 +171,9 @@ class _Reader:
                 break
         else:
             return None
-        if has_quotes and len(table) != block.count(b"\n", 0, len(body)) + 1:
+        if has_quotes and len(table) != block.count(b"\n", 0, end) + 1:
             return None
-        surely_filled = any(not table[str(at)].null_count for at in as_numbers)
-        blank = rb'\n(?:[ \t\r"%s]|\xc2\xa0)*\n' % re.escape(separator)
-        if not surely_filled and re.search(blank, b"\n%s\n" % body.to_pybytes()):
-            return None
-        return table
+        return None if _may_have_blank_rows(table) else table
 
     def _parse_as(self, body: pa.Buffer, types: dict[int, pa.DataType], quotes: bool) -> pa.Table:
         return arrow_csv.read_csv(
@@ -211,7 +211,7 @@ class _Reader:
             try:
                 record = next(reader)
             except csv.Error:
-                self.problems.add(f"{place(row + 1, line + start + 1)} {UNCLOSED_QUOTE}")
+                self.problems.add(f"{place(row + 1, line + start + 1)} {ENDLESS_CELL}")
                 break
             if is_blank(record):
                 continue
@@ -232,7 +232,7 @@ class _Reader:
         if self.separator == " " and filled_width(record) == self.named:
             return None
         return (
-            f"has {len(record)} cells where the table has {self.width}; look for a stray or "
+            f"should have {self.width} cells and has {len(record)}; look for a stray or "
             "missing separator or quote, and delete notes that are not data"
         )
 
@@ -246,6 +246,28 @@ class _Reader:
         except csv.Error:
             return True
         return False
+
+
+def _owned_by_arrow(data: memoryview) -> pa.Buffer:
+    """Arrow's threads abort the process if they let go of Python's bytes as Python exits."""
+    copy = pa.allocate_buffer(len(data))
+    memoryview(copy).cast("B")[:] = data
+    return copy
+
+
+def _may_have_blank_rows(table: pa.Table) -> bool:
+    if any(not is_text(column) and not column.null_count for column in table.columns):
+        return False
+    blank = np.ones(len(table), bool)
+    for column in table.columns:
+        cells = column.combine_chunks()
+        if is_text(cells):
+            blank &= to_floats(pc.binary_length(pc.utf8_trim_whitespace(cells))) == 0
+        else:
+            blank &= to_flags(cells.is_null())
+        if not blank.any():
+            return False
+    return True
 
 
 def _end_of_lines(block: bytes, count: int) -> int:

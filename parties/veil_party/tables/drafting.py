@@ -29,8 +29,6 @@ from veil_party.tables.totals import Totals
 
 SAMPLE_CELLS = 500
 NO_NAME = "it has no name"
-# Stand-ins that tell a reader which kind to read, before the bounds are known.
-ANY = {"number": Column(bounds=(0, 1)), "date": Column(bounds=(EPOCH, EPOCH + timedelta(1)))}
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,17 @@ class _Survey:
     sample: Counter[str] = field(default_factory=Counter)
     reason: str | None = None
     kind: kinds.Guess = "text"
+    unit: str = ""
     low: float = math.inf
     high: float = -math.inf
     few_values: set[float] = field(default_factory=set)
     spellings: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def stand_in(self) -> Column:
+        """Tells a reader what to read before the bounds are known."""
+        bounds = (EPOCH, EPOCH + timedelta(1)) if self.kind == "date" else (0, 1)
+        return Column(bounds=bounds, unit=self.unit)
 
     def add_values(self, values: Floats) -> None:
         self.low = float(np.fmin.reduce(values, initial=self.low))
@@ -77,7 +82,8 @@ def draft_columns(
     """Infer each column's kind, and its exact range or its categories, over all the tables."""
     table, surveys = _sample(paths, table, exclude, format)
     for survey in surveys:
-        survey.kind = kinds.guess_kind(survey.sample)
+        survey.unit = kinds.guess_unit(survey.sample)
+        survey.kind = kinds.guess_kind(survey.sample, survey.unit)
         if not survey.reason and kinds.is_id(survey.name, survey.sample):
             survey.reason = kinds.LOOKS_LIKE_ID
     for path in paths:
@@ -170,7 +176,7 @@ def _measure(grid: Grid, surveys: list[_Survey], table: Table, format: TableForm
     placed = {grid.positions_of(survey.name)[0]: survey for survey in surveys}
     readers = {
         at: ColumnReader(
-            grid, at, ANY[survey.kind], AS_DECLARED, table.missing, Dates(format.date_format)
+            grid, at, survey.stand_in, AS_DECLARED, table.missing, Dates(format.date_format)
         )
         for at, survey in placed.items()
         if survey.kind != "text"
@@ -209,7 +215,7 @@ def _column(survey: _Survey, table: Table) -> Column | str:
         return Column(bounds=days, from_data=True)
     if math.isinf(survey.high - survey.low):
         return "its range is too wide to compute with"
-    return Column(bounds=(survey.low, survey.high), from_data=True)
+    return Column(bounds=(survey.low, survey.high), unit=survey.unit, from_data=True)
 
 
 def _categorical(survey: _Survey, table: Table) -> Column | str:

@@ -23,11 +23,20 @@ ID_WORDS = {"id", "uuid", "guid", "mrn", "ssn", "identifier", "pseudonym"}
 MAYBE_ID_WORDS = {"number", "no", "nr", "key", "code", "patient", "subject", "account"}
 NOTE_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 LOOKS_LIKE_ID = "it looks like an id"
+UNIT = re.compile(r"[$€£¥₹%]|(?<=[0-9])\s[^0-9\s()]+$")
 
 
-def guess_kind(sample: Counter[str]) -> Guess:
+def guess_unit(sample: Counter[str]) -> str:
+    """The currency sign or unit that every cell carries, as in `$12.50` or `70 kg`."""
+    found = UNIT.search(next(iter(sample), ""))
+    unit = found[0].strip() if found else ""
+    shared = unit and all(unit in text and looks_like_number(text, unit) for text in sample)
+    return unit if shared else ""
+
+
+def guess_kind(sample: Counter[str], unit: str) -> Guess:
     """`sample` counts the spellings that are not missing."""
-    numbers = Counter({text: count for text, count in sample.items() if looks_like_number(text)})
+    numbers = Counter({text: n for text, n in sample.items() if looks_like_number(text, unit)})
     if any(re.fullmatch(r"0\d+", text) for text in numbers) and all(map(str.isdigit, numbers)):
         return "text"  # codes such as 01234
     others = sample - numbers
@@ -70,6 +79,8 @@ def reason_against_categories(name: str, counts: Counter[str]) -> str | None:
     wordy = sum(len(text.split()) for text in counts) > 3 * len(counts)
     if _words(name)[-1] in NOTE_WORDS or (wordy and len(counts) > max(FEW_VALUES, rows / 10)):
         return "it is free text"
+    if FEW_VALUES < sum(map(looks_like_number, counts)) < len(counts):
+        return "it mixes numbers and words"
     if len(counts) > max(2, NUMERIC_SHARE * rows):
         return "it is free text" if wordy else LOOKS_LIKE_ID
     if len(counts) > MOST_DRAFTED_CATEGORIES:

@@ -60,7 +60,8 @@ def find_layout(rows: Rows, expected: Expected, label: str) -> Layout:
         header = _header_by_name(rows, filled, header, expected)
     if header is None:
         names = _names_without_header(rows, typical, expected, label)
-        return Layout(names, filled[0], False)
+        start = _below_titles(rows, filled, first_data, numeric, len(names), label)
+        return Layout(names, start, False)
     if first_data is not None and first_data < header and filled_width(rows[first_data]) > 2:
         raise InputError(f"{label}: line {first_data + 1} is data above the header; move it below")
     return Layout([name.strip() for name in rows[header]], header + 1, True)
@@ -76,6 +77,8 @@ def _header_by_shape(rows: Rows, filled: list[int], first_data: int | None) -> i
         sizes = {index: sum(bool(cell.strip()) for cell in rows[index]) for index in above}
         header = max(above, key=sizes.__getitem__)
         return None if _recurs(rows[header], rows[header + 1 :]) else header
+    if 2 * max(sizes.values()) < sum(bool(cell.strip()) for cell in rows[first_data]):
+        return None  # only titles
     fullest = [index for index in above if sizes[index] == max(sizes.values())]
     after_gap = [index for index in fullest if index == 0 or is_blank(rows[index - 1])]
     return after_gap[-1] if after_gap else fullest[0]
@@ -103,6 +106,29 @@ def _names_without_header(rows: Rows, typical: Rows, expected: Expected, label: 
         )
     width = max(filled_width(row) for row in rows if len(row) == len(typical[-1]))
     return [f"column_{number}" for number in range(1, width + 1)]
+
+
+def _below_titles(
+    rows: Rows,
+    filled: list[int],
+    first_data: int | None,
+    numeric: list[int],
+    width: int,
+    label: str,
+) -> int:
+    """Where a table without a header starts. Only a row that cannot be data is passed over."""
+    for index in filled:
+        row = rows[index]
+        if first_data is None or index == first_data or 2 * filled_width(row) >= width:
+            return index
+        if _is_figure(row[0]) or category_key(row[0]) in UNMEASURED:
+            return index
+        if len(row) >= width and 0 not in numeric:
+            raise InputError(
+                f"{label}: line {index + 1} may be a title or a row without values; delete it or, "
+                "if it is real data, move it down"
+            )
+    return filled[0]
 
 
 def _numeric_columns(rows: Rows) -> list[int]:

@@ -37,6 +37,7 @@ def _for_marks(pattern: str) -> dict[str, re.Pattern[str]]:
 
 UNGROUPED, GROUPED, AMBIGUOUS = map(_for_marks, (_UNGROUPED, _GROUPED, _AMBIGUOUS))
 SURELY_DECIMAL, SURELY_GROUPED = map(_for_marks, (_SURELY_DECIMAL, _SURELY_GROUPED))
+ACCOUNTING = re.compile(r"\((.+)\)|(.*[0-9])-")  # (12.50) and 12.50- are negative
 SPACED = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+(?:[.,][0-9]*)?")
 
 
@@ -102,8 +103,8 @@ class Decimals:
         return self._marks == self._marks_with_grouping == marks and not overturns_usual
 
 
-def looks_like_number(text: str) -> bool:
-    text = _tidy(text)
+def looks_like_number(text: str, unit: str = "") -> bool:
+    text = _tidy(text, unit)
     return any(form[mark].match(text) for mark in OTHER_MARK for form in (UNGROUPED, GROUPED))
 
 
@@ -113,8 +114,11 @@ def _tidy(text: str, unit: str = "") -> str:
         # Width only: full compatibility folding would turn 10² into 102.
         text = "".join(map(_narrow, text)).replace("−", "-")
     text = text.strip()
+    if negative := ACCOUNTING.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
     if unit:
-        text = text.removeprefix(unit).removesuffix(unit).strip()
+        sign = "-" * text.startswith("-")
+        text = sign + text.removeprefix(sign).removeprefix(unit).removesuffix(unit).strip()
     return re.sub("[ '’]", "", text) if SPACED.fullmatch(text) else text
 
 

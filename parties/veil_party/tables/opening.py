@@ -118,7 +118,7 @@ def _simplified(cells: Cells) -> Cells:
     if pa.types.is_float16(kind):
         return cells.cast(pa.float32())
     if pa.types.is_decimal(kind):
-        return cells.cast(pa.int64() if not kind.scale and kind.precision < 19 else pa.string())
+        return cells.cast(pa.string()).cast(pa.float64() if kind.scale else pa.string())
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return cells
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
