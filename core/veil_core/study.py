@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from veil_core.arrays import Bools
 from veil_core.attendance import Attendance
 from veil_core.columns import Column, Spelling, Tag
 from veil_core.encoding import Encoding
@@ -228,6 +230,10 @@ class Study(Settings):
         """The columns that leave unprotected. Groups hide a public column like any other."""
         public = tuple(name for name, column in self.features.items() if column.public)
         return public if self.privacy.masking == "rows" else ()
+
+    @property
+    def clear_coordinates(self) -> Bools:
+        return np.isin(list(self.features), self.clear_columns)[self.encoding.owners]
 
     @cached_property
     def outcomes(self) -> dict[str, Column]:
