@@ -18,6 +18,9 @@ from veil_core.metrics import agreement
 from veil_core.study import Study
 from veil_party.tables import SiteTable, write_labels
 from veilcluster.rehearsal.comparison import Comparison, plain_kmeans
+from veilcluster.report.coordinator_page import coordinator_page
+from veilcluster.report.record import coordinator_record, study_record
+from veilcluster.report.study_page import study_page
 
 FORMAT = 1
 REPORT = "report.html"
@@ -63,30 +66,16 @@ def write_party_labels(folder: Path, findings: Findings, name: str, table: SiteT
 
 
 def write_coordinator_outputs(folder: Path, study: Study, summary: Summary) -> None:
-    closing = summary.closing
-    result = {
-        "study": study.name,
-        "k": closing.k,
-        "privacy": {"epsilon": study.privacy.epsilon, "delta": study.privacy.delta},
-        "refinement_agreement": closing.agreement and asdict(closing.agreement),
-    }
-    _write_json(folder / "result.json", result)
-    (folder / REPORT).write_text("<!doctype html><title>Report</title>", encoding="utf-8")
+    _write_json(folder / "result.json", coordinator_record(study, summary))
+    (folder / REPORT).write_text(coordinator_page(study, summary), encoding="utf-8")
 
 
 def _write_shared(
     folder: Path, study: Study, findings: Findings, comparison: Comparison | None
 ) -> None:
-    result = {
-        "study": study.name,
-        "k": len(findings.model.centres),
-        "privacy": {"epsilon": study.privacy.epsilon, "delta": study.privacy.delta},
-    }
-    if comparison:
-        result |= {name: asdict(found) for name, found in comparison.with_originals.items()}
-    _write_json(folder / "result.json", result)
+    _write_json(folder / "result.json", study_record(study, findings, comparison))
     (folder / "model.json").write_text(findings.model.model_dump_json(), encoding="utf-8")
-    (folder / REPORT).write_text("<!doctype html><title>Report</title>", encoding="utf-8")
+    (folder / REPORT).write_text(study_page(study, findings, comparison), encoding="utf-8")
 
 
 def _local_figures(study: Study, findings: Findings, table: SiteTable) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from veilcluster.preparation.options import DateFormat, DecimalMark, Sheet, table_format
+
 
 def register(app: typer.Typer) -> None:
     app.command()(predict)
@@ -18,6 +20,9 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="A site file that maps the table's names and units."),
     ] = None,
+    decimal: DecimalMark = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write each row's cluster as CSV on standard output. Nothing leaves this machine."""
     import sys
@@ -25,12 +30,12 @@ def predict(
     from veil_core.model import read_model
     from veil_party.tables import read_encoded, write_labels
 
-    fitted = read_model(model)
+    fitted, sources, reading = read_model(model), {}, table_format(decimal, date_format, sheet)
     if site:
         from veil_party.site_file import read_site
 
         own = read_site(site)
-        rows = read_encoded(table, fitted.encoding, fitted.table, own.columns, own.reading)
-    else:
-        rows = read_encoded(table, fitted.encoding, fitted.table)
-    write_labels(sys.stdout, rows, fitted.labels(rows.features))
+        sources = own.columns
+        reading = own.reading.model_copy(update=reading.model_dump(exclude_none=True))
+    rows = read_encoded(table, fitted.encoding, fitted.table, sources, reading)
+    write_labels(sys.stdout, rows, fitted.labels(rows.features, flag_misfits=True))

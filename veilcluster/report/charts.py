@@ -66,17 +66,16 @@ def bar_chart(
     return _draw("bars", height, x=across(label, ends, left=left), bars=bars)
 
 
-def cluster_chart(
-    points: Floats, weights: Floats, clusters: Ints, centres: Floats, labels: tuple[str, str]
-) -> Markup:
-    """Points on a plane, with area for weight, and each cluster's number at its centre."""
+def cluster_chart(points: Floats, weights: Floats, clusters: Ints, centres: Floats) -> Markup:
+    """Points on their first two components, with area for weight, and the centres' numbers."""
+    points, centres = (np.pad(part[:, :2], ((0, 0), (0, 1)))[:, :2] for part in (points, centres))
     height = 380
     room = np.array([WIDTH - LEFT - RIGHT, height - TOP - BOTTOM])
     bulk = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
     low, high = np.vstack([bulk, centres]).min(axis=0), np.vstack([bulk, centres]).max(axis=0)
     reach = 0.55 * room * max(((high - low) / room).max(), 1e-12)  # one scale for both axes
     ends = np.array([(low + high) / 2 - reach, (low + high) / 2 + reach])
-    x, y = across(labels[0], ends[:, 0]), upward(labels[1], ends[:, 1], height)
+    x, y = across("Component 1", ends[:, 0]), upward("Component 2", ends[:, 1], height)
     radii = np.clip(62 * np.sqrt(weights / weights.sum()), 1.6, 18).round(1)
     dots = np.column_stack([x.at(points[:, 0]), y.at(points[:, 1]), radii])
     groups = [dots[clusters == cluster].tolist() for cluster in range(len(centres))]

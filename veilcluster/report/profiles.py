@@ -1,0 +1,171 @@
+"""The clusters in real units, with 95% intervals for the privacy noise.
+
+An interval covers a mean over the rows that the model puts in a cluster and that have the value. It
+says nothing of sampling: these rows are the population.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+import numpy as np
+
+from veil_core.arrays import Floats
+from veil_core.columns import EPOCH, Column
+from veil_core.encoding import Encoding
+from veil_core.findings import Findings, Totals
+from veil_core.study import Study
+
+Z = 1.959964
+# How far shrinkage and filled-in values may leave a centre or a size from the truth: in a
+# coordinate's typical deviations, and as a share of the size.
+CENTRE_BIAS = 0.25
+SIZE_BIAS = 0.05
+STANDS_OUT = 0.4  # typical deviations from the overall mean
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Where nothing was measured, the interval is the whole range."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One coordinate, cluster by cluster."""
+
+    name: str
+    column: Column
+    category: str | None
+    by_cluster: Estimates
+    overall: float
+    contrast: Floats  # from the overall mean, in typical deviations; 0 where noise may explain it
+
+    @property
+    def label(self) -> str:
+        return self.name if self.category is None else f"{self.name} = {self.category}"
+
+    @property
+    def measure(self) -> str:
+        if self.category is not None:
+            return "share"
+        if self.column.kind == "ordinal":
+            return "mean rank"
+        return "log-scale mean" if self.column.scale == "log" else "mean"
+
+    def texts(self, values: Iterable[float]) -> list[str]:
+        if self.column.kind == "date":
+            return [str(EPOCH + timedelta(days=round(value))) for value in values]
+        return [format(value, self._style) for value in values]
+
+    @cached_property
+    def _style(self) -> str:
+        """Digits enough to tell the clusters apart, and no more than the noise leaves meaning."""
+        if self.category is not None:
+            return ".0%" if self.by_cluster.high.max() > 0.1 else ".1%"
+        found = self.by_cluster
+        size, span = np.abs(found.value).max(), found.high.max() - found.low.min()
+        step = max(min(size / 100, span / 10 or math.inf), (found.high - found.low).min() / 8)
+        decimals = max(-math.floor(math.log10(step or 1)), 0)
+        return f"z,.{decimals}f" if decimals <= 6 and size < 1e9 else ".4g"
+
+
+def sizes(findings: Findings) -> Estimates:
+    fitted, described = np.maximum(findings.sizes, 0), findings.description
+    if described is None:
+        return Estimates(fitted, np.zeros(len(fitted)), np.full(len(fitted), findings.rows))
+    counts, noise = described.sizes, described.size_noise
+    doubt = np.hypot(findings.size_noise, SIZE_BIAS * findings.rows / len(fitted))
+    low, high = np.maximum(counts - Z * noise, 0), np.maximum(counts + Z * noise, 0)
+    return Estimates(np.clip(_blend(fitted, doubt, counts, noise), low, high), low, high)
+
+
+def shares(findings: Findings) -> Floats:
+    counts = np.maximum(sizes(findings).value, 1e-9)
+    return np.asarray(counts / counts.sum())
+
+
+def feature_profiles(findings: Findings) -> list[Profile]:
+    model, encoding = findings.model, findings.model.encoding
+    deviation = findings.spread / math.sqrt(len(encoding.columns)) / model.scales
+    if findings.description is None:
+        low, high = (np.broadcast_to(end, model.centres.shape) for end in encoding.box)
+        means = Estimates(model.centres, low, high)
+    else:
+        doubt = np.hypot(findings.centre_noise, CENTRE_BIAS * deviation)
+        means = _means(findings.description.totals, encoding, doubt)
+    overall = shares(findings) @ means.value
+    contrast = (means.value - overall) / deviation
+    sure = ((means.low > overall) | (means.high < overall)) & (np.abs(contrast) > STANDS_OUT)
+    return list(_profiles(encoding, means, overall, contrast * sure))
+
+
+def outcome_profiles(study: Study, findings: Findings) -> list[Profile]:
+    if findings.outcomes is None:
+        return []
+    means = _means(findings.outcomes, study.outcome_encoding, None)
+    overall = shares(findings) @ means.value
+    return list(_profiles(study.outcome_encoding, means, overall, np.zeros(means.value.shape)))
+
+
+def hallmarks(profiles: list[Profile], cluster: int, most: int = 3) -> list[str]:
+    """What sets a cluster apart, in a few words each, and each column once."""
+    phrases: dict[str, str] = {}
+    for profile in sorted(profiles, key=lambda profile: -abs(profile.contrast[cluster])):
+        if not profile.contrast[cluster] or len(phrases) == most:
+            break
+        words = ("higher", "lower") if profile.category is None else ("more often", "less often")
+        words = ("later", "earlier") if profile.column.kind == "date" else words
+        word = words[0] if profile.contrast[cluster] > 0 else words[1]
+        phrases.setdefault(profile.name, f"{word} {profile.label}")
+    return list(phrases.values())
+
+
+def in_real_units(encoding: Encoding, encoded: Floats) -> Floats:
+    ordinal = np.array([column.kind == "ordinal" for column in encoding.columns.values()])
+    return np.asarray(encoding.decode(encoded) + ordinal[encoding.owners])  # ranks start at 1
+
+
+def _coordinates(encoding: Encoding) -> Iterator[tuple[str, str | None]]:
+    """For each coordinate, its column and the category whose share it is, if any."""
+    for name, column in encoding.columns.items():
+        categories = [str(category) for category in column.categories or ()]
+        shown = {"binary": categories[1:], "categorical": categories}.get(column.kind)
+        yield from ((name, category) for category in shown or [None])
+
+
+def _profiles(
+    encoding: Encoding, means: Estimates, overall: Floats, contrast: Floats
+) -> Iterator[Profile]:
+    value, low, high, total = (
+        in_real_units(encoding, part) for part in (means.value, means.low, means.high, overall)
+    )
+    for j, (name, category) in enumerate(_coordinates(encoding)):
+        found = Estimates(value[:, j], low[:, j], high[:, j])
+        yield Profile(name, encoding.columns[name], category, found, total[j], contrast[:, j])
+
+
+def _means(totals: Totals, encoding: Encoding, doubt: Floats | None) -> Estimates:
+    """Fieller's interval for a ratio of two Gaussians. `doubt` is the error of the guesses."""
+    sums, counts = totals.sums, totals.counts[:, encoding.owners]
+    count_noise = totals.count_noise[encoding.owners]
+    firm = counts > Z * count_noise  # otherwise the cluster may have no values at all
+    room = np.where(firm, counts**2 - (Z * count_noise) ** 2, 1)
+    middle = totals.guesses + sums * counts / room
+    reach = Z * np.sqrt(room * totals.sum_noise**2 + (sums * count_noise) ** 2) / room
+    low = np.clip(np.where(firm, middle - reach, -np.inf), *encoding.box)
+    high = np.clip(np.where(firm, middle + reach, np.inf), *encoding.box)
+    counts = np.maximum(counts, count_noise)
+    value = totals.guesses + sums / counts
+    if doubt is not None:
+        value = _blend(totals.guesses, doubt, value, totals.sum_noise / counts)
+    return Estimates(np.clip(value, low, high), low, high)
+
+
+def _blend(first: Floats, first_error: Floats, second: Floats, error: Floats | float) -> Floats:
+    return np.asarray(first + (second - first) * first_error**2 / (first_error**2 + error**2))

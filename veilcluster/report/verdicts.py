@@ -1,0 +1,118 @@
+"""What a reader must know before any figure, in the same words on the page and in the terminal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from veil_core.findings import Findings
+from veil_core.metrics import Agreement, agreement_of_table
+from veil_core.study import Study
+
+STABLE_ABOVE = 0.6  # adjusted Rand index
+FOLLOWS_SITES_ABOVE = 0.7  # Cramér's V
+MOST_DRIFT = 0.5  # of the way to the next centre; beyond that, it is nearer to another subtype
+
+ALGORITHMS = {
+    "kmeans": "K-means",
+    "kmeans_unrefined": "K-means before refinement",
+    "som": "SOM",
+    "plain_kmeans": "K-means on the originals",
+    "plain_som": "SOM on the originals",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    detail: str
+    warning: bool = True
+
+
+def verdicts(study: Study, findings: Findings) -> list[Verdict]:
+    """The gravest first."""
+    found = [
+        _drowned(findings),
+        _not_private(study, findings),
+        _absent(findings),
+        *(() if findings.checks and findings.checks.drowned else _doubts(study, findings)),
+    ]
+    return sorted(filter(None, found), key=lambda verdict: not verdict.warning)
+
+
+def refinement_agreement(findings: Findings) -> Agreement | None:
+    crossing = findings.crossing
+    return agreement_of_table(crossing) if crossing is not None and crossing.any() else None
+
+
+def drift(study: Study, findings: Findings) -> list[float]:
+    """How far each centre moved since the earlier model, over its distance to the next one then."""
+    model = findings.model
+    if study.previous is None or len(model.centres) < 2:
+        return []
+    shared = np.array([name in study.previous.centres for name in model.columns])
+    earlier, now = (
+        model.prepared(centres)[:, shared[model.encoding.owners]]
+        for centres in (study.previous.encoded(model.encoding, model.fill), model.centres)
+    )
+    gaps = [np.sort(np.linalg.norm(earlier - centre, axis=1))[1] for centre in earlier]
+    return list((np.linalg.norm(now - earlier, axis=1) / np.maximum(gaps, 1e-9)).tolist())
+
+
+def _drowned(findings: Findings) -> Verdict | None:
+    if not (findings.checks and findings.checks.drowned):
+        return None
+    return Verdict(
+        "Noise has drowned this result.",
+        "Do not interpret these clusters: other noise would give other ones. More rows, a larger "
+        "ε, or fewer clusters or columns would help; `veilcluster forecast` shows how much.",
+    )
+
+
+def _not_private(study: Study, findings: Findings) -> Verdict | None:
+    if not study.privacy.noise:
+        share = min(findings.variances.sum() / findings.spread**2, 1)
+        return Verdict(
+            "There is no privacy guarantee.",
+            "Rows left their sites without noise. Whoever holds the matrix, as every site does, "
+            f"can recover about {share:.0%} of their variance.",
+        )
+    if findings.model.private:
+        return None
+    return Verdict(
+        "This is a rehearsal, and its outputs are not private.",
+        "The noise was real, but bounds and exact comparisons may come from the tables. Share "
+        "these files only as you would share the tables.",
+        warning=False,
+    )
+
+
+def _absent(findings: Findings) -> Verdict | None:
+    if not findings.absent:
+        return None
+    return Verdict(
+        f"The study went on without {', '.join(findings.absent)}.",
+        "Their rows are missing from some or all of the figures.",
+    )
+
+
+def _doubts(study: Study, findings: Findings) -> list[Verdict]:
+    doubts, checks, structure = [], findings.checks, findings.structure
+    if structure and structure.clear is False and len(structure.ks) > 1:
+        detail = (
+            "The released points form one mass with no valley in it, so any clusters are slices "
+            "of that mass, not separate subtypes. Noise can also hide a shallow valley."
+        )
+        doubts.append(Verdict("No clear structure.", detail))
+    if checks and (stability := np.median(checks.stability)) < STABLE_ABOVE:
+        detail = f"Simulated reruns agree with each other at only {stability:.2f} (adjusted Rand)."
+        doubts.append(Verdict("The clusters are unstable.", detail))
+    if checks and (checks.site_association or 0) > FOLLOWS_SITES_ABOVE:
+        detail = (
+            f"Cramér's V is {checks.site_association:.2f}. Check that the sites use the same units "
+            "and codes before you read the clusters as subtypes."
+        )
+        doubts.append(Verdict("The clusters largely follow the sites.", detail))
+    if moved := [str(c) for c, way in enumerate(drift(study, findings)) if way > MOST_DRIFT]:
+        detail = f"These kept their numbers but may not be the same subtypes: {', '.join(moved)}."
+        doubts.append(Verdict("Some clusters have moved far since the earlier model.", detail))
+    return doubts
