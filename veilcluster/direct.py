@@ -11,12 +11,16 @@ from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.findings import Findings
 from veil_core.sealing import Keyring, pin
 from veil_core.study import Study
+from veil_party.consortium import Consortium
 from veil_party.gate.gate import Gate
 from veil_party.gate.queries import EncodedRows
+from veil_party.lead import conduct
 from veil_party.ledger import Ledger
 from veil_party.member import Member
 from veil_party.policy import Policy
-from veil_party.protocol import take_part
+from veil_party.tables import SiteTable
+from veil_party.vertical.lead import conduct_vertical
+from veil_party.vertical.member import VerticalMember
 
 Observer = Callable[[Envelope], None]
 
@@ -36,19 +40,26 @@ class DirectStudy:
         self.study = study.changed(parties=parties)
         self.keyrings = {name: Keyring(self.study, name, key) for name, key in keys.items()}
         self.job = Job(self.study, engine or LocalEngine())
+        self.ledgers = {name: Ledger() for name in tables}
+        self.members: dict[str, Member | VerticalMember] = {}
         self._tables = tables
         self._observe = observe
-        self._members: dict[str, Member] = {}
         self._inbox: deque[Envelope] = deque()
 
     def run(self) -> Findings:
-        study, policy = self.study, Policy.allowing(self.study)
-        for name, keyring in self.keyrings.items():
-            if name != study.lead:
-                gate = Gate(self._tables[name], study, keyring, Ledger(), policy)
-                self._members[name] = Member(study, keyring, gate, self.send)
-        lead = study.lead
-        return take_part(study, self.keyrings[lead], self._tables[lead], Ledger(), policy, self)
+        self.members = {name: self._member(name) for name in self.study.roster}
+        lead = self.members[self.study.lead]
+        if isinstance(lead, VerticalMember):
+            return conduct_vertical(self.study, lead, Consortium(lead, self), lambda step: None)
+        return conduct(self.study, lead.gate, Consortium(lead, self), lambda step: None)
+
+    def _member(self, name: str) -> Member | VerticalMember:
+        study, keyring, table = self.study, self.keyrings[name], self._tables[name]
+        ledger, policy = self.ledgers[name], Policy.allowing(study)
+        if study.is_vertical:
+            assert isinstance(table, SiteTable)  # only that has ids
+            return VerticalMember(study, keyring, table, ledger, policy, self.send)
+        return Member(study, keyring, Gate(table, study, keyring, ledger, policy), self.send)
 
     def send(self, envelope: Envelope) -> None:
         self._observe(envelope)
@@ -58,7 +69,7 @@ class DirectStudy:
         elif envelope.recipient == self.study.lead:
             self._inbox.append(envelope)
         else:
-            self._members[envelope.recipient].handle(envelope)
+            self.members[envelope.recipient].handle(envelope)
 
     def receive(self) -> Envelope:
         return self._inbox.popleft()

@@ -4,7 +4,7 @@ from typing import Literal
 
 from veil_core.model import Model
 from veil_core.study import Mode
-from veil_core.wire import IntVector, Matrix, Message, Vector
+from veil_core.wire import IntMatrix, IntVector, Matrix, Message, Vector
 
 Slot = Literal["size", "centre", "basis", "masking", "refinement", "profiles", "outcomes", "score"]
 
@@ -76,6 +76,15 @@ class Checks(Message):
     site_association: float | None  # Cramér's V
 
 
+class Joining(Message):
+    """How a vertical study's cloud was put together from the parties' own centres."""
+
+    combinations: IntMatrix  # for each point, a centre of each party
+    options: int  # the centres of one party
+    lie: float  # the share of reports that were drawn blindly
+    accuracy: dict[str, float]  # the share of each party's labels expected to be right
+
+
 class Findings(Message):
     """Centres are encoded rows, like the model's."""
 
@@ -99,5 +108,6 @@ class Findings(Message):
     outcomes: Totals | None
     structure: Structure | None
     checks: Checks | None = None
+    joining: Joining | None = None
     releases: tuple[Release, ...]
     absent: tuple[str, ...] = ()  # the parties that the study went on without

@@ -11,11 +11,13 @@ import numpy as np
 import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from veil_core.arrays import Bools
+from veil_core.arrays import Bools, Ints
 from veil_core.attendance import Attendance
 from veil_core.columns import Column, Spelling, Tag
 from veil_core.encoding import Encoding
 from veil_core.envelopes import COORDINATOR
+from veil_core.errors import InputError
+from veil_core.holdings import check_holdings
 from veil_core.previous import Previous
 from veil_core.settings import Settings, read_settings, validated
 
@@ -151,6 +153,8 @@ class Study(Settings):
     name: str = Field(min_length=1, max_length=200)
     run: Count = 1  # a study is answered once; raising this makes a new one, charged again
     seed: int = Field(0, ge=0)  # for starting points and the swarm; never for noise
+    partition: Literal["horizontal", "vertical"] = "horizontal"
+    holdings: dict[PartyName, tuple[str, ...]] = Field(default_factory=dict)  # columns by party
     privacy: Privacy = Field(default_factory=Privacy)
     clustering: Clustering
     basis: Basis = Field(default_factory=Basis)
@@ -214,6 +218,7 @@ class Study(Settings):
         for role, name in self.roles:
             if count and name is not None and name not in self.roster:
                 raise ValueError(f"roles.{role}: `{name}` is not one of the parties")
+        check_holdings(self)
         return self
 
     @cached_property
@@ -250,7 +255,31 @@ class Study(Settings):
     @property
     def neighbours(self) -> Neighbours:
         """What the guarantee hides: one person's presence or, where rows are counted, values."""
-        return "replace" if self.privacy.masking == "rows" else "add_remove"
+        return "replace" if self.privacy.masking == "rows" or self.is_vertical else "add_remove"
+
+    @property
+    def is_vertical(self) -> bool:
+        return self.partition == "vertical"
+
+    def at(self, party: str) -> "Study":
+        """The study as one party's table and gate meet it: if vertical, with its columns only."""
+        if not self.is_vertical:
+            return self
+        if party not in self.holdings:
+            raise InputError(f"`{party}` holds no columns of study {self.name}")
+        held = {name: c for name, c in self.columns.items() if name in self.holdings[party]}
+        return self.narrowed(columns=held, previous=None)
+
+    def narrowed(self, **settings: Any) -> "Study":
+        """A part of this same study, so it keeps the hash."""
+        part = Study.model_construct(**{name: getattr(self, name) for name in Study.model_fields})
+        part.__dict__.update(settings, hash=self.hash)
+        return part
+
+    def coordinates_of(self, party: str) -> Ints:
+        """Where a vertical party's columns lie in the encoding."""
+        held = np.isin(list(self.features), self.holdings[party])
+        return np.flatnonzero(held[self.encoding.owners])
 
     @cached_property
     def roster(self) -> tuple[str, ...]:

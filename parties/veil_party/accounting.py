@@ -18,6 +18,8 @@ enable_features("contrib")
 
 # Under `rows`, the part of ε that buys the basis. The rows themselves need all they can get.
 BASIS_PART_OF_ROWS = Fraction(1, 10)
+# In a vertical study, the part that buys centres and tables. The reports get the rest.
+GAUSSIAN_PART_OF_VERTICAL = Fraction(1, 4)
 
 
 def exact(number: float) -> Fraction:
@@ -46,10 +48,15 @@ class Cost:
 
 
 def cost_of(study: Study) -> Cost:
+    """What one party is charged."""
     privacy = study.privacy
     if not privacy.noise:
         return Cost(neighbours=study.neighbours, noise=False)
     epsilon = exact(privacy.epsilon)
+    if study.is_vertical:  # every party knows the same people, so their costs add up to the whole
+        gaussian, parties = epsilon * GAUSSIAN_PART_OF_VERTICAL, len(study.holdings)
+        rho = rho_for(gaussian, privacy.delta)
+        return Cost(rho / parties, (epsilon - gaussian) / parties, study.neighbours)
     pure = epsilon * (1 - BASIS_PART_OF_ROWS) if privacy.masking == "rows" else Fraction(0)
     rho = rho_for(epsilon - pure, privacy.delta)
     return Cost(rho, pure, study.neighbours, privacy.honest_parties)

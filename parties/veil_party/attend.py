@@ -9,38 +9,30 @@ import numpy as np
 from veil_core.envelopes import Envelope, Link
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed
 from veil_core.findings import Findings
-from veil_core.sealing import Keyring
 from veil_core.study import Study
-from veil_core.tls.kit import read_kit, read_sealing_key
 from veil_party.accounting import cost_of
 from veil_party.grpc_link import GrpcLink, Notify
 from veil_party.lead import Progress
 from veil_party.ledger import Ledger
 from veil_party.protocol import take_part
-from veil_party.route import Route
 from veil_party.site_file import Site
 from veil_party.tables import SiteTable
+from veil_party.vertical.protocol import take_part_vertically
 from veil_protos import relay_pb2 as pb
-
-
-def keyring_of(site: Site, study: Study) -> Keyring:
-    return Keyring(study, site.name, read_sealing_key(site.keys, site.name))
-
-
-def route_of(site: Site) -> Route:
-    return Route.to(site.coordinator, read_kit(site.keys, site.name), site.proxy)
 
 
 def check_allowed(site: Site, study: Study, ledger: Ledger) -> None:
     policy = site.policy
-    policy.check(study)
+    policy.check(study.at(site.name))
     ledger.check_room(study.hash, study.name, cost_of(study), policy.total_epsilon, policy.delta)
 
 
 def check_approved(study: Study, ledger: Ledger) -> None:
-    approvals = ledger.approvals()
-    if study.hash not in {approval.study for approval in approvals}:
-        changed = any(approval.name == study.name for approval in approvals)
+    if not ledger.is_approved(study.hash):
+        versions = {
+            decision.study for decision in ledger.decisions() if decision.name == study.name
+        }
+        changed = versions and study.hash not in versions
         state = "has changed since it was approved" if changed else "is not approved at this site"
         raise Refused(f"study {study.name} {state}; run `veilcluster approve` on it")
 
@@ -70,7 +62,7 @@ def attend(
     site: Site, study: Study, progress: Progress, notify: Notify
 ) -> tuple[Findings, SiteTable]:
     """Take part, or resume. Nothing is charged until every site has joined this very study."""
-    keyring, route = keyring_of(site, study), route_of(site)
+    keyring, route = site.keyring(study), site.route()
     with closing(Ledger(site.ledger)) as ledger:
         check_allowed(site, study, ledger)
         check_approved(study, ledger)
@@ -80,15 +72,22 @@ def attend(
             link.join()
             try:
                 link.wait_for_everyone()
-                ledger.record_table(study.hash, _digest(table))
-                audited = _Audited(link, ledger, study.hash)
-                findings = take_part(study, keyring, table, ledger, site.policy, audited, progress)
+                audited = on_record(link, study, table, ledger)
+                part = study, keyring, table, ledger, site.policy, audited, progress
+                return (
+                    take_part_vertically(*part) if study.is_vertical else (take_part(*part), table)
+                )
             except StudyFailed:
                 raise
             except Exception as error:
                 link.leave(_reason(error))
                 raise
-    return findings, table
+
+
+def on_record(link: Link, study: Study, table: SiteTable, ledger: Ledger) -> Link:
+    """Note which table answers this study, and from now on all that leaves by the link."""
+    ledger.record_table(study.hash, _digest(table))
+    return _Audited(link, ledger, study.hash)
 
 
 def _reason(error: Exception) -> pb.Reason.ValueType:

@@ -8,12 +8,12 @@ from veil_core.envelopes import COORDINATOR, Envelope, Link
 from veil_core.errors import ProtocolError
 from veil_core.wire import M, Message, parse
 from veil_party.gate.queries import SumQuery
-from veil_party.member import Member
+from veil_party.member import Respondent
 from veil_party.messages import SumReply, SumRequest
 
 
 class Consortium:
-    def __init__(self, member: Member, link: Link) -> None:
+    def __init__(self, member: Respondent, link: Link) -> None:
         self.member = member  # the lead is a party like any other
         self.absent: list[str] = []
         self._link = link
@@ -66,7 +66,11 @@ class Consortium:
     def _go_on_without(self, name: str, awaited: set[str]) -> None:
         """The coordinator keeps the clock, but it cannot leave out more than the study allows."""
         is_needed = name in self._heard and not self._basis_settled
-        if name not in awaited or is_needed or not self.member.study.can_spare([*self.absent, name]):
+        if (
+            name not in awaited
+            or is_needed
+            or not self.member.study.can_spare([*self.absent, name])
+        ):
             raise ProtocolError("the coordinator left out a site that the study cannot spare")
         awaited.remove(name)
         self.absent.append(name)

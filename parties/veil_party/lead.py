@@ -12,9 +12,11 @@ from veil_core.study import Study
 from veil_core.wire import Message
 from veil_party.budget import Budget
 from veil_party.consortium import Consortium
+from veil_party.gate.gate import Gate
 from veil_party.steps.basis import choose_space
 from veil_party.steps.choose import choose_start
 from veil_party.steps.exchange import have_clustered, have_masked, have_shifted
+from veil_party.steps.published import with_clear_columns, with_sampled_matrix
 from veil_party.steps.refine import refine
 from veil_party.steps.score import conclude, scoring_share
 from veil_party.steps.survey import take_survey
@@ -24,7 +26,7 @@ Progress = Callable[[str], None]
 STEPS = ("Encode", "Basis", "Shift", "Mask", "Cluster", "Refine", "Score")
 
 
-def conduct(study: Study, consortium: Consortium, progress: Progress) -> Findings:
+def conduct(study: Study, gate: Gate, consortium: Consortium, progress: Progress) -> Findings:
     """Steps 2 to 7. Each party did step 1, encoding its table, before it joined."""
     rng = np.random.default_rng([study.seed, study.run])  # for starting points; never for noise
     budget = Budget(study, consortium.sums, len(study.roster), study.privacy.honest_parties)
@@ -32,7 +34,8 @@ def conduct(study: Study, consortium: Consortium, progress: Progress) -> Finding
 
     progress("Basis")
     survey = take_survey(study, budget)
-    space = choose_space(study, budget, survey, rng)
+    sampled = with_sampled_matrix(study, gate, survey, rng)
+    space = with_clear_columns(study, choose_space(sampled, budget, survey, rng))
 
     progress("Shift")
     shift = have_shifted(study, consortium, space.basis)
@@ -51,11 +54,11 @@ def conduct(study: Study, consortium: Consortium, progress: Progress) -> Finding
     budget.hold_back(0)
     findings = conclude(study, budget, survey, space, masked.cloud, structure, refinement, rng)
     findings = findings.model_copy(update={"absent": tuple(consortium.absent)})
-    _hand_out(consortium, findings)
+    hand_out(consortium, findings)
     return findings
 
 
-def _hand_out(consortium: Consortium, findings: Findings) -> None:
+def hand_out(consortium: Consortium, findings: Findings) -> None:
     crossing = findings.crossing
     agreement = agreement_of_table(crossing) if crossing is not None and crossing.any() else None
     requests: dict[str, Message] = dict.fromkeys(consortium.roster, findings)

@@ -1,5 +1,6 @@
 """What every party does in a study: answer the lead, through its gate."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
 from veil_core.envelopes import Envelope
@@ -17,12 +18,13 @@ from veil_party.steps.shift import open_turn, shift
 Send = Callable[[Envelope], None]
 
 
-class Member:
-    def __init__(self, study: Study, keyring: Keyring, gate: Gate, send: Send) -> None:
+class Respondent(ABC):
+    """The sealed mail, the shift and the close, which every kind of study has."""
+
+    def __init__(self, study: Study, keyring: Keyring, send: Send) -> None:
         self.study = study
         self.keyring = keyring
         self.findings: Findings | None = None
-        self._gate = gate
         self._send = send
 
     def handle(self, envelope: Envelope) -> None:
@@ -38,16 +40,17 @@ class Member:
             if self.keyring.name != self.study.shifter:
                 raise ProtocolError("the lead asked the wrong party for the shift")
             return shift(self.study, self.keyring, parse(Basis, request))
-        if step == MASK:
-            return self._mask(parse(MaskRequest, request))
         if step == FINISH:
             findings = parse(Findings, request)
             if findings.model.columns != self.study.features:
                 raise ProtocolError("the lead's model is not for this study's columns")
             self.findings = findings
             return Done()
-        asked = parse(SumRequest, request)
-        return SumReply(sums=self._gate.sums(step, asked.query, asked.share, pooled=True))
+        return self.answer(step, request)
+
+    @abstractmethod
+    def answer(self, step: str, request: bytes) -> Message:
+        """The reply to a request about the party's table."""
 
     def send_all(self, envelopes: Iterator[Envelope]) -> int:
         count = 0
@@ -56,8 +59,20 @@ class Member:
             count += 1
         return count
 
+
+class Member(Respondent):
+    def __init__(self, study: Study, keyring: Keyring, gate: Gate, send: Send) -> None:
+        super().__init__(study, keyring, send)
+        self.gate = gate
+
+    def answer(self, step: str, request: bytes) -> Message:
+        if step == MASK:
+            return self._mask(parse(MaskRequest, request))
+        asked = parse(SumRequest, request)
+        return SumReply(sums=self.gate.sums(step, asked.query, asked.share, pooled=True))
+
     def _mask(self, request: MaskRequest) -> MaskReply:
         name = self.keyring.name
         turn = open_turn(self.study, self.keyring, request.basis, request.shift)
-        masked, cloud = mask_own_rows(self.study, name, self._gate, request)
+        masked, cloud = mask_own_rows(self.study, name, self.gate, request)
         return MaskReply(parts=self.send_all(upload(name, masked, turn)), cloud=cloud)

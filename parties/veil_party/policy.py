@@ -14,6 +14,7 @@ class Policy(Settings):
     maskings: tuple[Masking, ...] = ("groups", "joint")
     honest_parties: int = Field(1, ge=1)  # the most parties whose honesty the site will rely on
     no_noise: bool = False
+    vertical: bool = False  # such a study shows the other parties who is in this table
     columns: tuple[str, ...] | None = None  # the only columns that a study may use
     public_columns: tuple[str, ...] = ()  # those that may leave in the clear, if a study asks
 
@@ -27,6 +28,7 @@ class Policy(Settings):
             maskings=(privacy.masking,),
             honest_parties=privacy.honest_parties,
             no_noise=not privacy.noise,
+            vertical=study.is_vertical,
             public_columns=study.clear_columns,
         )
 
@@ -34,6 +36,8 @@ class Policy(Settings):
         privacy, objections = study.privacy, []
         if not privacy.noise and not self.no_noise:
             objections.append("it adds no noise, so nothing is guaranteed (policy.no_noise)")
+        if study.is_vertical and not self.vertical:
+            objections.append("it shows the others which people are in common (policy.vertical)")
         if privacy.masking not in self.maskings:
             objections.append(f"it uses the `{privacy.masking}` masking (policy.maskings)")
         if privacy.honest_parties > self.honest_parties:

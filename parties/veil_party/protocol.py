@@ -10,7 +10,7 @@ from veil_party.gate.gate import Gate
 from veil_party.gate.queries import EncodedRows
 from veil_party.lead import Progress, conduct
 from veil_party.ledger import Ledger
-from veil_party.member import Member
+from veil_party.member import Member, Respondent
 from veil_party.messages import MASK, SHIFT
 from veil_party.policy import Policy
 
@@ -36,7 +36,12 @@ def take_part(
     """After a restart, call this again: every step repeats from the stored answers."""
     member = Member(study, keyring, Gate(table, study, keyring, ledger, policy), link.send)
     if keyring.name == study.lead:
-        return conduct(study, Consortium(member, link), progress)
+        return conduct(study, member.gate, Consortium(member, link), progress)
+    return follow(member, link, progress)
+
+
+def follow(member: Respondent, link: Link, progress: Progress) -> Findings:
+    """Answer the lead until it hands out the findings."""
     while member.findings is None:
         request = link.receive()
         if step := _STEP_OF_REQUEST.get(request.step.removesuffix("/1")):

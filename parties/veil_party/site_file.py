@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from veil_core.errors import InputError
+from veil_core.sealing import Keyring
 from veil_core.settings import Settings, read_settings
 from veil_core.study import PartyName, Study
+from veil_core.tls.kit import read_kit, read_sealing_key
 from veil_core.transport import parse_address
 from veil_party.policy import Policy
 from veil_party.proxy import check_proxy
+from veil_party.route import Route
 from veil_party.tables import ColumnSource, SiteTable, TableFormat, read_table
 
 
@@ -30,8 +33,14 @@ class Site(Settings):
     columns: dict[str, ColumnSource] = Field(default_factory=dict)
     reading: TableFormat = Field(default_factory=TableFormat)
 
+    def route(self) -> Route:
+        return Route.to(self.coordinator, read_kit(self.keys, self.name), self.proxy)
+
+    def keyring(self, study: Study) -> Keyring:
+        return Keyring(study, self.name, read_sealing_key(self.keys, self.name))
+
     def read_table(self, study: Study) -> SiteTable:
-        return read_table(self.table, study, self.columns, self.reading)
+        return read_table(self.table, study.at(self.name), self.columns, self.reading)
 
 
 def read_site(path: Path) -> Site:

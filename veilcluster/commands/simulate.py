@@ -9,7 +9,7 @@ from typer import Argument, Option
 from veilcluster.preparation.options import DateFormat, DecimalMark, Sheet, table_format
 
 if TYPE_CHECKING:
-    from veilcluster.rehearsal.simulation import Options
+    from veilcluster.rehearsal.planning import Options
 
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="Folder for the results. [default: a new one]")
@@ -64,6 +64,9 @@ def simulate(
     honest_parties: Annotated[
         int | None, Option(metavar="T", help="Parties trusted to add their noise. [default: 1]")
     ] = None,
+    vertical: Annotated[
+        bool, Option("--vertical", help="Parties hold different columns, joined on --id.")
+    ] = False,
     compare: Annotated[bool, Option(help="Score the result against the originals.")] = True,
     decimal: DecimalMark = None,
     date_format: DateFormat = None,
@@ -71,7 +74,7 @@ def simulate(
     out: Out = None,
 ) -> None:
     """Rehearse a study on tables that you hold, with a process for each role."""
-    from veilcluster.rehearsal.simulation import Options
+    from veilcluster.rehearsal.planning import Options
 
     options = Options(
         study=study,
@@ -83,6 +86,7 @@ def simulate(
         masking=masking,
         noise=False if no_noise else None,
         honest_parties=honest_parties,
+        vertical=vertical,
         compare=compare,
         reading=table_format(decimal, date_format, sheet),
     )
@@ -92,12 +96,13 @@ def simulate(
 def _rehearse(tables: list[Path], options: "Options", out: Path | None) -> None:
     from veilcluster import terminal
     from veilcluster.outputs import unused_folder
-    from veilcluster.rehearsal import simulation
+    from veilcluster.rehearsal.planning import plan
+    from veilcluster.rehearsal.simulation import simulate
 
-    study, set_aside = simulation.plan(tables, options)
+    study, set_aside = plan(tables, options)
     for column, reason in set_aside.items():
         terminal.note(f"Set aside `{column}`: {reason}")
     out = out or unused_folder()
     with terminal.progress() as progress:
-        rehearsal = simulation.simulate(study, tables, options, out, progress)
+        rehearsal = simulate(study, tables, options, out, progress)
     terminal.summarise(rehearsal.study, rehearsal.findings, rehearsal.comparison, out)

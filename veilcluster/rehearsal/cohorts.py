@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow
 import pyarrow.csv
 
-from veilcluster.rehearsal.simulation import Options
+from veilcluster.rehearsal.planning import Options
 
 HOSPITALS = {"north": 5200, "harbour": 4100, "valley": 2700}
 SUBTYPES = ("young and well", "metabolic", "frail", "smoker's lung")

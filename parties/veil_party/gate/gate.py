@@ -7,14 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from veil_core.arrays import Floats, Ints
+from veil_core.arrays import Bools, Floats, Ints
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.sealing import Keyring
 from veil_core.study import Study
 from veil_core.wire import Message
 from veil_party.accounting import cost_of
 from veil_party.gate import grid, noise
-from veil_party.gate.queries import Batch, EncodedRows, Rows, Scatter, SumQuery
+from veil_party.gate.queries import Batch, EncodedRows, Frame, Rows, Scatter, SumQuery
 from veil_party.gate.secure_sum import add_masks, check_ring
 from veil_party.ledger import Ledger, StoredAnswer
 from veil_party.policy import Policy
@@ -49,6 +49,14 @@ def row_scale(study: Study) -> float:
     return noise.laplace_scale(sensitivity(study, grid.GRID), cost_of(study).pure_epsilon)
 
 
+def clear_components(study: Study, frame: Frame) -> Bools:
+    """The components that draw on public columns and on nothing else."""
+    clear = study.clear_coordinates
+    if frame.matrix is None:
+        return clear
+    return np.asarray(frame.matrix[clear].any(axis=0) & ~frame.matrix[~clear].any(axis=0))
+
+
 def check_sums_fit(study: Study, parties: int) -> None:
     largest_scale = sum_scale(study, grid.SCATTER_BOUND, 1, 1)
     check_ring(parties, study.privacy.most_rows, grid.SCATTER_BOUND, largest_scale)
@@ -80,7 +88,7 @@ class Gate:
         if shape[0] * shape[1] > MOST_SUMS:
             raise ProtocolError(f"the query asks for more than {MOST_SUMS:,} sums")
         honest_parties = study.privacy.honest_parties if pooled else 1
-        fingerprint = _fingerprint(step, query, share, pooled)
+        fingerprint = fingerprint_of(step, query, share, pooled)
 
         def release() -> bytes:
             sums = self._exact_sums(query, shape)
@@ -95,26 +103,40 @@ class Gate:
         return np.frombuffer(body, "<i8").reshape(shape)
 
     def rows(self, step: str, query: Rows) -> Floats:
-        """Every row with its own noise, in random order. It takes all the study's pure ε."""
+        """Every row with its own noise, in random order. It takes all the study's pure ε.
+
+        Components of public columns alone get no noise, and are computed without the others.
+        """
         study = self._study
         if study.privacy.masking != "rows":
             raise Refused("rows were asked for, but the approved study does not release rows")
-        width = query.frame.width(study)
+        width, clear = query.frame.width(study), clear_components(study, query.frame)
 
         def release() -> bytes:
             masked = np.empty((len(self._rows.features), width), "<f4")
             places = noise.permutation(len(masked))
             for start, batch in self._batches():
                 vectors = query.frame.view(batch.features) / np.float32(query.radius)
+                vectors[:, clear] = 0
                 integers = grid.within_l1(vectors, grid.GRID)
                 if study.privacy.noise:
                     integers = noise.add_laplace(integers, row_scale(study))
-                masked[places[start : start + BATCH_ROWS]] = integers * (query.radius / grid.GRID)
+                points = integers * (query.radius / grid.GRID)
+                if clear.any():
+                    public = np.where(study.clear_coordinates, batch.features, np.float32("nan"))
+                    points[:, clear] = query.frame.view(public)[:, clear]
+                masked[places[start : start + BATCH_ROWS]] = points
             return masked.tobytes()
 
-        fingerprint = _fingerprint(step, query, WHOLE, pooled=False)
+        fingerprint = fingerprint_of(step, query, WHOLE, pooled=False)
         body = self._answer_once(step, fingerprint, "epsilon", WHOLE, release)
         return np.frombuffer(body, "<f4").reshape(-1, width)
+
+    def unprotected_rows(self) -> EncodedRows:
+        """The table itself, for the lead's sample in a study that guarantees nothing."""
+        if self._study.privacy.noise:
+            raise Refused("exact rows were asked for, but the approved study adds noise")
+        return self._rows
 
     def _answer_once(
         self,
@@ -157,5 +179,5 @@ class Gate:
             )
 
 
-def _fingerprint(step: str, query: Message, share: int, pooled: bool) -> str:
+def fingerprint_of(step: str, query: Message, share: int, pooled: bool) -> str:
     return hashlib.sha256(repr((step, share, pooled)).encode() + query.to_bytes()).hexdigest()

@@ -55,6 +55,22 @@ def add_laplace(cells: Ints, scale: float) -> Ints:
     return draws.reshape(cells.shape) + cells
 
 
+def lie_chance(options: int, epsilon: Fraction | float) -> Fraction:
+    """How often randomised response must answer blindly to be ε-private, rounded up."""
+    odds = math.exp(-epsilon)
+    chance = options * odds / (1 + (options - 1) * odds) * MARGIN
+    return Fraction(min(max(math.ceil(chance * 2**64), 2**11), 2**64), 2**64)
+
+
+def randomised_response(truths: Ints, options: int, epsilon: Fraction | float) -> Ints:
+    """Each truth in `range(options)` or, by `lie_chance`, any option at all (Warner 1965)."""
+    told = truths.copy()
+    last_lie = np.uint64(int(lie_chance(options, epsilon) * 2**64) - 1)
+    lies = np.flatnonzero(random_words(len(truths)) <= last_lie)
+    told[lies] = random_words(len(lies)) % np.uint64(options)  # MARGIN covers the remainder's bias
+    return told
+
+
 def random_words(count: int) -> Ints:
     """Uniform 64-bit unsigned integers."""
     return np.frombuffer(os.urandom(8 * count), np.uint64)

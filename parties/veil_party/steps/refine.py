@@ -60,6 +60,14 @@ def refine(
     return Refinement(space.padded(start.centres), centres, units)
 
 
+def unrefined(
+    space: Space, cloud: Cloud, start: Partition, start_map: Partition | None
+) -> Refinement:
+    """For studies that have no step 6."""
+    units = _unrefined(space, cloud, start_map) if start_map else None
+    return Refinement(space.padded(start.centres), _unrefined(space, cloud, start), units)
+
+
 def _unrefined(space: Space, cloud: Cloud, start: Partition) -> Refined:
     """The coordinator's prototypes as they are. Each averages the noise of its points."""
     noise = np.average(cloud.noise, weights=cloud.weights) / np.sqrt(np.maximum(start.sizes, 1))

@@ -1,0 +1,1 @@
+"""Vertically split tables: the parties hold different columns about the same people."""
