@@ -54,7 +54,7 @@ class Mailbox:
         path = folder / "mail.sqlite"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, timeout=2)
+            self._db = sqlite3.connect(path, timeout=0)
             self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL")
             if self._db.execute("PRAGMA user_version").fetchone()[0] not in (0, FORMAT):
                 raise InputError(f"{path}: was written by another release of veilcluster")

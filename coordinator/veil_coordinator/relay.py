@@ -66,6 +66,10 @@ class Relay:
             self._workers[room.ticket] = worker = asyncio.create_task(self._work(room))
             worker.add_done_callback(lambda _: self._workers.pop(room.ticket))
 
+    def stop(self) -> None:
+        for worker in self._workers.values():
+            worker.cancel()
+
     async def keep_time(self) -> None:
         while True:
             try:

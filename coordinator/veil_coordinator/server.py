@@ -84,6 +84,9 @@ async def _serve(
         await asyncio.wrap_future(stop)
         clock.cancel()
         await server.stop(grace=None)
+        relay.stop()
+        # gRPC prints a traceback for each call that has not wound up when the loop closes.
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()} | {clock}, timeout=1)
         log("stopped")
 
 

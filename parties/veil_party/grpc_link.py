@@ -10,7 +10,8 @@ import grpc
 from veil_core.envelopes import LARGEST_BODY, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed, VeilError
 from veil_core.study import Study
-from veil_core.transport import VERSION, label_of, listed, parcels, printable
+from veil_core.transport import VERSION, label_of, parcels, printable
+from veil_party.enquiries import rival_problem, waiting_for
 from veil_party.route import PROBE_SECONDS, Blocked, Route
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayStub
@@ -105,8 +106,14 @@ class GrpcLink:
             )
         if status.state == pb.STATE_FINISHED:
             raise ProtocolError("the study ended without the message that this site awaits")
-        what = "to join" if status.state == pb.STATE_GATHERING else "at step " + status.step
-        self._say(f"Waiting for {listed(status.awaited)} {printable(what)}")
+        news = f"The study is {waiting_for(status)}."
+        if status.state == pb.STATE_GATHERING:
+            known = self._insist(
+                lambda: self._stub.Status(pb.StatusRequest(), timeout=CALL_SECONDS)
+            )
+            if problem := rival_problem(self._study, list(known.studies)):
+                news += f" Note: {problem}."
+        self._say(news)
 
     def _say(self, news: str) -> None:
         if news != self._news:

@@ -22,7 +22,7 @@ _TABLES = (
         study TEXT REFERENCES charges, step TEXT, time TEXT, query TEXT, currency TEXT,
         share INTEGER, body BLOB, PRIMARY KEY (study, step))""",
     "CREATE TABLE tables (study TEXT PRIMARY KEY, digest TEXT)",
-    "CREATE TABLE approvals (study TEXT PRIMARY KEY, name TEXT, time TEXT, approver TEXT)",
+    "CREATE TABLE decisions (study TEXT, name TEXT, time TEXT, person TEXT, approved INTEGER)",
     """CREATE TABLE sendings (
         study TEXT, time TEXT, recipient TEXT, step TEXT, size INTEGER, sha256 TEXT,
         UNIQUE (study, recipient, step, sha256))""",
@@ -36,11 +36,12 @@ class StoredAnswer:
 
 
 @dataclass(frozen=True)
-class Approval:
+class Decision:
     study: str  # the study's hash, here and below
     name: str
     time: str
-    approver: str
+    by: str
+    approved: bool
 
 
 @dataclass(frozen=True)
@@ -138,14 +139,18 @@ class Ledger:
                 (study, name, _now(), *amounts, cost.neighbours, cost.honest_parties, cost.noise),
             )
 
-    def approve(self, study: str, name: str, approver: str) -> None:
+    def decide(self, study: str, name: str, by: str, *, approved: bool) -> None:
         self._database.execute(
-            "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?, ?)", (study, name, _now(), approver)
+            "INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", (study, name, _now(), by, approved)
         )
 
-    def approvals(self) -> list[Approval]:
-        rows = self._database.execute("SELECT * FROM approvals ORDER BY rowid")
-        return [Approval(*row) for row in rows]
+    def decisions(self) -> list[Decision]:
+        rows = self._database.execute("SELECT * FROM decisions ORDER BY rowid")
+        return [Decision(study, name, time, by, bool(yes)) for study, name, time, by, yes in rows]
+
+    def is_approved(self, study: str) -> bool:
+        latest = {decision.study: decision.approved for decision in self.decisions()}
+        return latest.get(study, False)
 
     def table_digest(self, study: str) -> str | None:
         found = self._database.execute("SELECT digest FROM tables WHERE study = ?", [study])

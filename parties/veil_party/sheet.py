@@ -24,7 +24,9 @@ def approval_sheet(site: Site, study: Study, ledger: Ledger) -> str:
         "Study": [f"{study.name}, run {study.run}, at site {site.name}", f"Hash: {study.hash}"],
         "Who takes part": _who(site, study),
         "What is read": _what_is_read(site, study.at(site.name)),
-        "What leaves this site": (_what_leaves_vertically if study.is_vertical else _what_leaves)(study),
+        "What leaves this site": (_what_leaves_vertically if study.is_vertical else _what_leaves)(
+            study
+        ),
         "The worst case": _worst_case(study),
         "The cost": [_cost(site, study, ledger)],
     }

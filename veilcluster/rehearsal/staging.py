@@ -44,5 +44,5 @@ def stage(
         }
         write_text(folder / f"{name}.site", tomli_w.dumps(site))
         with closing(Ledger(folder / f"{name}.ledger")) as ledger:
-            ledger.approve(study.hash, study.name, "rehearsal")
+            ledger.decide(study.hash, study.name, "rehearsal", approved=True)
     return study

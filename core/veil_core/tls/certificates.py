@@ -9,6 +9,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.hashes import SHA256
 
 PIN_PREFIX = "urn:veilcluster:pin:"
+PIN_SHOWN = 16  # digits, for people to compare
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Identity:
     def alternative_names(self) -> x509.SubjectAlternativeName:
         pins = [x509.UniformResourceIdentifier(PIN_PREFIX + self.pin)] if self.pin else []
         return x509.SubjectAlternativeName([*pins, *map(_host_entry, self.hosts)])
+
+    def describe(self) -> str:
+        return f"key {self.pin[:PIN_SHOWN]}" if self.pin else f"hosts {', '.join(self.hosts)}"
 
     def answers_to(self, host: str) -> bool:
         return _host_entry(host) in map(_host_entry, self.hosts)
