@@ -1,0 +1,1 @@
+"""Changing a set of transactions so that mining it no longer finds the sensitive itemsets."""

@@ -1,0 +1,205 @@
+"""Files of transactions, one a line or as a table of transaction and item, and of secrets."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from bs4 import UnicodeDammit
+
+from veil_core.arrays import Ints
+from veil_core.errors import InputError
+from veil_core.files import read_bytes, replacing
+from veil_party.hiding.baskets import Baskets, item_key
+from veil_party.hiding.mining import Itemset
+from veil_party.tables import TableFormat
+from veil_party.tables.arrow import to_texts
+from veil_party.tables.delimited import HEADER_CANDIDATES, SEPARATORS
+from veil_party.tables.ids import NO_ID
+from veil_party.tables.layout import Expected
+from veil_party.tables.opening import WORKBOOK_STARTS, open_table
+from veil_party.tables.problems import quoted
+from veil_party.tables.writing import FORMULA
+
+LARGEST_FILE = 2**28  # a file is held in memory, at some thirty times its size
+MOST_SENSITIVE = 1000
+SPACE = " "
+# A separator on fewer of the lines than this share is part of an item's name, as in `1,5l`.
+LEAST_SEPARATED = 0.1
+
+_NUMBER = r"[ _-]?(id|no|nr|number|name|code)?"
+TRANSACTION_NAME = re.compile(rf"t?id|(transaction|basket|order|invoice|receipt|visit){_NUMBER}")
+ITEM_NAME = re.compile(rf"(item|product|article){_NUMBER}")
+_FORMULA, _ESCAPED_FORMULA = re.compile(FORMULA), re.compile(f"^'(?={FORMULA[1:]})")
+SAY_WHICH = (
+    "for a table of transaction and item, give it a header and name those two columns with "
+    "`--columns TRANSACTION ITEM`; for one transaction a line, delete any header and add `--lines`"
+)
+
+
+@dataclass(frozen=True)
+class BasketFile:
+    baskets: Baskets
+    separator: str
+    # Only for a table of transaction and item: the two columns' names, and each transaction's id.
+    columns: tuple[str, str] | None = None
+    ids: Sequence[str] = ()
+
+    def write(self, path: Path, entries: Ints) -> None:
+        """Write these entries in the layout that they were read in."""
+        records: Iterable[Sequence[object]]
+        if self.columns:
+            rows, items = self.baskets.rows.tolist(), self.baskets.spellings
+            pairs = ((self.ids[rows[entry]], items[entry]) for entry in entries.tolist())
+            records = chain([self.columns], pairs)
+        else:
+            records = self.baskets.transactions(entries)
+        texts = map(str, {*self.baskets.spellings, *self.ids, *(self.columns or ())})
+        if escaped := {text: f"'{text}" for text in texts if _FORMULA.match(text)}:
+            records = ([escaped.get(str(cell), cell) for cell in record] for record in records)
+        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            if self.separator == SPACE:
+                file.writelines(SPACE.join(map(str, record)) + "\n" for record in records)
+            else:
+                csv.writer(file, delimiter=self.separator, lineterminator="\n").writerows(records)
+
+
+def read_baskets(
+    path: Path, columns: tuple[str, str] | None, one_a_line: bool, format: TableFormat
+) -> BasketFile:
+    """Without `columns` or `one_a_line` the layout is recognised, or refused as ambiguous."""
+    if columns and one_a_line:
+        raise InputError("give either `--columns` or `--lines`, not both")
+    if columns:
+        return _read_pairs(path, columns, format)
+    data = _read_limited(path)
+    if data.startswith((b"PAR1", *WORKBOOK_STARTS)) and b"\0" in data:
+        with open_table(path, Expected(), format) as grid:
+            columns = _pair_header([grid.names])
+        if not columns:
+            raise InputError(f"{path}: name its two columns with `--columns TRANSACTION ITEM`")
+        return _read_pairs(path, columns, format)
+
+    lines = _lines(data, path)
+    top = islice(filter(None, lines), HEADER_CANDIDATES)
+    headers = (_cells(line, separator, path) for line in top for separator in SEPARATORS + SPACE)
+    if not one_a_line and (columns := _pair_header(headers)):
+        return _read_pairs(path, columns, format)
+    separator = _separator(lines)
+    transactions = [cells for line in lines if (cells := _cells(line, separator, path))]
+    if not transactions:
+        raise InputError(f"{path}: has no transactions")
+    if not one_a_line and separator != SPACE and _resembles_table(transactions):
+        raise InputError(f"{path}: may be a table and not one transaction a line; {SAY_WHICH}")
+    return BasketFile(Baskets.of(transactions), separator)
+
+
+def read_sensitive(path: Path, baskets: Baskets) -> list[Itemset]:
+    """One itemset a line. Its separator is the one that yields items of these transactions."""
+    itemsets = []
+    for number, line in enumerate(_lines(_read_limited(path), path), start=1):
+        separators = [separator for separator in SEPARATORS if separator in line]
+        readings = [_cells(line, separator, path) for separator in separators or ","]
+        readings += [[line], _cells(line, SPACE, path)]
+        if readings[0]:
+            cells = max(readings, key=lambda cells: np.mean(list(map(baskets.has, cells))))
+            itemsets.append(baskets.itemset(cells, f"{path}, line {number}"))
+        if len(itemsets) > MOST_SENSITIVE:
+            raise InputError(f"{path}: lists over {MOST_SENSITIVE:,} itemsets; hide fewer")
+    if not itemsets:
+        raise InputError(f"{path}: lists no itemset; write one a line")
+    return itemsets
+
+
+def _read_limited(path: Path) -> bytes:
+    if path.is_file() and path.stat().st_size > LARGEST_FILE:
+        raise InputError(f"{path}: is over {LARGEST_FILE >> 20} MiB, the most that `hide` reads")
+    return read_bytes(path)
+
+
+def _lines(data: bytes, path: Path) -> list[str]:
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
+    if decoded is None or "\0" in decoded:
+        raise InputError(f"{path}: is not text; save it as CSV, without compression")
+    return [line.strip() for line in re.split(r"\r\n?|\n", decoded)]
+
+
+def _separator(lines: list[str]) -> str:
+    counts = {separator: sum(separator in line for line in lines) for separator in SEPARATORS}
+    commonest = max(counts, key=counts.__getitem__)
+    spaced = sum(SPACE in line for line in lines)
+    return commonest if counts[commonest] > LEAST_SEPARATED * spaced else SPACE
+
+
+def _cells(line: str, separator: str, path: Path) -> list[str]:
+    if separator == SPACE:
+        cells = line.split()
+    elif '"' not in line:
+        cells = [cell.strip() for cell in line.split(separator)]
+    else:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            raise InputError(f"{path}: has an overlong item; is this the right file?") from None
+        cells = [cell.strip() for cell in cells]
+    return [*map(_unescaped, filter(None, cells))] if "'" in line else [*filter(None, cells)]
+
+
+def _unescaped(cell: str) -> str:
+    return _ESCAPED_FORMULA.sub("", cell)
+
+
+def _pair_header(rows: Iterable[list[str]]) -> tuple[str, str] | None:
+    for names in rows:
+        transaction = [name for name in names if TRANSACTION_NAME.fullmatch(item_key(name))]
+        item = [name for name in names if ITEM_NAME.fullmatch(item_key(name))]
+        if len(transaction) == len(item) == 1:
+            return transaction[0], item[0]
+    return None
+
+
+def _resembles_table(rows: list[list[str]]) -> bool:
+    """Read as lines, a table would give itemsets no support, and so let them through."""
+    width, alike = Counter(map(len, rows)).most_common(1)[0]
+    rectangular = width > 1 and len(rows) - alike <= min(HEADER_CANDIDATES, len(rows) // 10)
+    if rectangular and width == 2:
+        return {row[0] for row in rows}.isdisjoint(row[-1] for row in rows if len(row) > 1)
+    first = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
+    header, body = rows[first], rows[first + 1 :]
+    named = any(
+        TRANSACTION_NAME.fullmatch(key) or ITEM_NAME.fullmatch(key.rstrip("0123456789"))
+        for key in map(item_key, header)
+    )
+    if (rectangular or named) and body and set(header).isdisjoint(chain.from_iterable(body)):
+        return True
+    # Without a header, a table shows by its ids: each fills a few neighbouring rows and no others.
+    ids = [row[0] for row in rows]
+    runs = 1 + sum(map(str.__ne__, ids, ids[1:]))
+    return rectangular and HEADER_CANDIDATES < runs == len(set(ids)) < len(ids)
+
+
+def _read_pairs(path: Path, columns: tuple[str, str], format: TableFormat) -> BasketFile:
+    row_of: dict[str, int] = {}
+    rows, items = [], []
+    with open_table(path, Expected(columns), format) as grid:
+        found = [grid.find(name, "check the names after `--columns`") for name in columns]
+        positions = [position for position in found if position is not None]
+        grid.problems.raise_any()
+        if positions[0] == positions[1]:
+            raise InputError("`--columns` takes two different columns: transaction, then item")
+        for batch in grid.batches(positions):
+            texts = (map(str.strip, to_texts(batch.cells[at])) for at in positions)
+            for index, (transaction, item) in enumerate(zip(*texts, strict=True)):
+                if item and transaction in NO_ID:
+                    place = f"{batch.place(index)}, column {quoted(columns[0])}"
+                    grid.problems.add(f"{place}: the transaction is missing; fill it in", "no id")
+                elif item:
+                    rows.append(row_of.setdefault(_unescaped(transaction), len(row_of)))
+                    items.append(_unescaped(item))
+    if not items:
+        raise InputError(f"{path}: column {quoted(columns[1])} is empty")
+    return BasketFile(Baskets(items, np.array(rows)), ",", columns, list(row_of))
