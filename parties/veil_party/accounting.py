@@ -19,7 +19,7 @@ enable_features("contrib")
 # Under `rows`, the part of ε that buys the basis. The rows themselves need all they can get.
 BASIS_PART_OF_ROWS = Fraction(1, 10)
 # In a vertical study, the part that buys centres and tables. The reports get the rest.
-GAUSSIAN_PART_OF_VERTICAL = Fraction(1, 4)
+GAUSSIAN_PART_OF_VERTICAL = Fraction(1, 3)
 
 
 def exact(number: float) -> Fraction:

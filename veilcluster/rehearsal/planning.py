@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -92,8 +92,12 @@ def _draft(tables: Sequence[Path], options: Options) -> tuple[Study, dict[str, s
 
 
 def _draft_columns(tables: Sequence[Path], table: Table, options: Options) -> Draft:
-    exclude = [name for name in (options.label, table.id) if name]
-    return draft_columns(tables, table, exclude, options.reading)
+    """Of vertically split tables only the first need have the label."""
+    label = options.label or ""
+    exclude = filter(None, [table.id, None if options.vertical else label])
+    draft = draft_columns(tables, table, list(exclude), options.reading)
+    columns = {name: c for name, c in draft.columns.items() if name.casefold() != label.casefold()}
+    return replace(draft, columns=columns)
 
 
 def _split_by_columns(study: Study, tables: Sequence[Path], options: Options) -> dict[str, Any]:
