@@ -51,7 +51,7 @@ def init(
 
 def check(
     table: Annotated[
-        Path | None, Argument(metavar="[TABLE]", help="[default: the site file's table]")
+        Path | None, Argument(metavar="TABLE", help="[default: the site file's table]")
     ] = None,
     study: Annotated[Path, Option(metavar="FILE", help="The study to check against.")] = STUDY,
     site: Annotated[

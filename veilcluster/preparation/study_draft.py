@@ -30,7 +30,7 @@ format = 1
 name = {name}
 
 [privacy]
-epsilon = {epsilon}  # smaller is more private and less accurate; `veilcluster forecast` shows how much
+epsilon = {epsilon}  # smaller is more private and less accurate; see `veilcluster forecast`
 delta = {delta}
 
 [clustering]
@@ -56,7 +56,8 @@ k = {k}  # a number, or a range such as "2-8" to choose from
 """
 NEXT_STEPS = """\
 Its bounds and categories come from the data. Replace or confirm them, and delete each
-`from_data = true`; until then a party refuses the study. Then test a table with `veilcluster check`."""
+`from_data = true`; until then a party refuses the study.
+Then test each site's table with `veilcluster check`."""
 
 
 def write_draft(

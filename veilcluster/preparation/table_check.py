@@ -68,8 +68,9 @@ def _warnings(study: Study, table: SiteTable, sources: dict[str, ColumnSource]) 
     for name, missing in table.missing.items():
         if table.clipped[name] > SUSPECT_CLIPPED:
             yield (
-                f"{_percent(table.clipped[name])} of {quoted(name)} lies outside its bounds. If your "
-                "unit differs, set `multiply` in the site file; list codes for no value under `missing`."
+                f"{_percent(table.clipped[name])} of {quoted(name)} lies outside its bounds. "
+                "If your unit differs, set `multiply` in the site file; "
+                "list codes for no value under `missing`."
             )
         if missing > SUSPECT_MISSING and not (name in sources and sources[name].absent):
             yield f"{_percent(missing)} of {quoted(name)} is missing. Is it the right column?"

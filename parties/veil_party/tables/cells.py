@@ -1,5 +1,6 @@
 """One column's cells become its values: numbers, days since 1970 or category indices."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,7 +69,7 @@ class ColumnReader:
             numbers = to_floats(cells)
             codes = codes.astype(np.float32) if pa.types.is_float32(cells.type) else codes
         else:
-            plain, converted = self.grid.decimals.read_plain(cells)
+            plain, converted = self.grid.decimals.read_plain(cells, self._unit)
             flags = to_flags(plain)
             others = np.flatnonzero(~flags)
             numbers = np.empty(len(cells))
@@ -92,7 +93,7 @@ class ColumnReader:
         texts, which = distinct_texts(cells)
         values = np.full(len(texts), np.nan)
         faults: dict[int, str] = {}
-        for index, text in enumerate(texts):
+        for index, text in enumerate(() if self.grid.problems.hopeless else texts):
             key = category_key(text)
             try:
                 if key in self._replacements:
@@ -114,7 +115,7 @@ class ColumnReader:
 
     def _report(self, batch: Batch, indices: Ints, text: str, reason: str) -> None:
         problems = self.grid.problems
-        where = f"{batch.place(indices[0])}, column {quoted(self.grid.names[self.position])}"
+        where = f"{batch.place(indices[0])}, {self._name}"
         problems.add(f"{where}: {problems.cell(text)} {reason}", self._kind(reason), len(indices))
 
     def _kind(self, reason: str) -> str:
@@ -126,7 +127,7 @@ class ColumnReader:
             return TRUTH.get(key, np.nan)
         if key.lstrip("+-") in ("inf", "infinity", "∞"):
             raise Unreadable(NOT_FINITE)
-        number = self.grid.decimals.read(text, self.column.unit if self._in_study_units else "")
+        number = self.grid.decimals.read(text, self._unit)
         return self._replacements.get(category_key(number), number)
 
     def _date(self, text: str) -> float:
@@ -150,6 +151,16 @@ class ColumnReader:
             f"is not one of the study's categories ({', '.join(listed)}); correct it, map it under "
             "`values` in the site file, or list it under `missing`"
         )
+
+    @property
+    def _name(self) -> str:
+        return f"column {quoted(self.grid.names[self.position])}"
+
+    @property
+    def _unit(self) -> str:
+        """The unit that a cell may carry. One like `1/min` could pass for part of the number."""
+        unit = self.column.unit
+        return unit if self._in_study_units and not re.search(r"^[\d.,+-]|\\", unit) else ""
 
     @property
     def _in_study_units(self) -> bool:
@@ -178,8 +189,8 @@ class ColumnReader:
                 return Dates(None).read(str(meaning))
         kind = "category" if self.column.categories else self.column.kind
         self.grid.problems.add(
-            f"column {quoted(self.grid.names[self.position])}: the site file maps {quoted(spelling)} "
-            f"to {quoted(str(meaning))}, which is not a {kind} of that column; correct `values`"
+            f"{self._name}: the site file maps {quoted(spelling)} to {quoted(str(meaning))}, "
+            f"which is not a {kind} of that column; correct `values`"
         )
         return np.nan
 

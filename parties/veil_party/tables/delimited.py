@@ -32,18 +32,16 @@ from veil_party.tables.layout import (
     find_layout,
     is_blank,
 )
-from veil_party.tables.numbers import Decimals, looks_like_number
+from veil_party.tables.numbers import Decimals
 from veil_party.tables.problems import Problems
+from veil_party.tables.separator import find_separator, rows_of_lines
 from veil_party.tables.settings import TableFormat
 from veil_party.tables.spelling import UNMEASURED
 
 BLOCK_BYTES = 8 * 2**20
 LONGEST_LINE = 4 * 2**20
-# A comma loses ties: it is the one that also turns up inside numbers.
-SEPARATORS = "\t;|,"
-# A separator must split this many rows alike, or half of a shorter file's.
-LEAST_ALIKE = 3
-HEADER_CANDIDATES = 10
+# Stands in for a decimal mark that is not settled, so that only whole numbers are parsed.
+NO_MARK = "\x01"
 NULLS = sorted({form for key in UNMEASURED for form in (key, key.upper(), key.title())} | {"NaN"})
 UNCLOSED_QUOTE = 'opens a quote (") that is not closed on that line; close or remove it'
 ENDLESS_CELL = 'has a cell of over 128 KB; look for a quote (") that is never closed'
@@ -53,8 +51,8 @@ def open_delimited(path: Path, expected: Expected, format: TableFormat, problems
     with path.open("rb") as file:
         head = next(_blocks(file, problems.label), b"")
     lines = [line.decode() for line in head[: _end_of_lines(head, SAMPLE_ROWS)].splitlines(True)]
-    separator = _find_separator(lines, expected)
-    rows = _parse_each(lines, separator)
+    separator = find_separator(lines, expected)
+    rows = rows_of_lines(lines, separator)
     layout = find_layout(rows, expected, problems.label)
     sample = [row for row in rows[layout.start :] if not is_blank(row)]
     named = filled_width(layout.names)
@@ -74,13 +72,18 @@ def _blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
     file.seek(0)
     if is_utf16:
         file = io.BytesIO(_utf8(file.read()))
-    while block := file.read(BLOCK_BYTES):
+    while True:
+        # Finding the cut first saves joining the block to the rest of its last line.
+        start = file.tell()
+        file.seek(start + BLOCK_BYTES)
         rest = file.readline(LONGEST_LINE)
         if len(rest) == LONGEST_LINE:
             if b"\r" not in rest:
                 raise InputError(f"{label}: has a line over {LONGEST_LINE >> 20} MiB long")
             rest += file.readline()
-        block = _utf8(block + rest)
+        file.seek(start)
+        if not (block := _utf8(file.read(BLOCK_BYTES + len(rest)))):
+            return
         yield block if b"\n" in block else block.replace(b"\r", b"\n")
 
 
@@ -90,35 +93,6 @@ def _utf8(data: bytes) -> bytes:
     from bs4 import UnicodeDammit
 
     return (UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
-
-
-def _parse_each(lines: list[str], separator: str) -> list[list[str]]:
-    """One row for each line; a row that spans several is followed by empty ones."""
-    rows: list[list[str]] = []
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    with suppress(csv.Error):  # reading the file proper reports it
-        for row in reader:
-            rows += [[]] * (reader.line_num - len(rows) - 1) + [row]
-    return rows
-
-
-def _find_separator(lines: list[str], expected: Expected) -> str:
-    def merit(separator: str) -> tuple[int, int]:
-        rows = [row for row in _parse_each(lines, separator) if not is_blank(row)]
-        sizes = Counter(len(row) for row in rows if len(row) > 1)
-        alike = max(sizes.values(), default=0)
-        if 2 * alike < min(len(rows), 2 * LEAST_ALIKE):
-            return 0, 0
-        wordy = (row for row in rows if len(row) > 1 and not looks_like_number(row[-1]))
-        return max(map(expected.matches, islice(wordy, HEADER_CANDIDATES)), default=0), alike
-
-    merits = {separator: merit(separator) for separator in SEPARATORS}
-    best = max(SEPARATORS, key=merits.__getitem__)
-    if any(merits[best]):
-        return best
-    words = lines[-1].split() if lines else []
-    spaced = len(words) > 1 and 2 * sum(map(looks_like_number, words)) >= len(words)
-    return " " if spaced and not looks_like_number(lines[-1]) and any(merit(" ")) else ","
 
 
 @dataclass(frozen=True)
@@ -162,10 +136,8 @@ class _Reader:
         if not (end := _end_of_rows(block)):
             return None
         body = _owned_by_arrow(memoryview(block)[:end])
-        # Whole numbers read alike under either decimal mark.
-        number = pa.float64() if self.decimals.mark else pa.int64()
         for as_numbers in (numeric, ()) if numeric else ((),):
-            types = {at: number if at in as_numbers else pa.string() for at in wanted}
+            types = {at: pa.float64() if at in as_numbers else pa.string() for at in wanted}
             with suppress(pa.ArrowInvalid):
                 table = self._parse_as(body, types, has_quotes)
                 break
@@ -186,7 +158,7 @@ class _Reader:
                 column_types={str(at): kind for at, kind in types.items()},
                 include_columns=[str(at) for at in types],
                 null_values=NULLS,
-                decimal_point=self.decimals.mark or ".",
+                decimal_point=self.decimals.mark or NO_MARK,
                 check_utf8=False,
             ),
         )

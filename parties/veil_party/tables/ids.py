@@ -48,8 +48,9 @@ class IdReader:
         name = quoted(self.grid.names[self.position])
         for first, second, *_ in self.repeats(ids):
             self.grid.problems.add(
-                f"row {rows[second]}, column {name}: the id repeats that of row {rows[first]}; keep "
-                'one row for each person, or set `repeated_ids = "first"` or "last" in the study',
+                f"row {rows[second]}, column {name}: the id repeats that of row {rows[first]}; "
+                "keep one row for each person, or set `repeated_ids` in the study to "
+                '"first" or "last"',
                 "repeated id",
             )
 

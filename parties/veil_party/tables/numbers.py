@@ -72,9 +72,11 @@ class Decimals:
             return "."
         return next(iter(self._marks)) if len(self._marks) == 1 else None
 
-    def read_plain(self, cells: Cells) -> tuple[Cells, Cells]:
+    def read_plain(self, cells: Cells, unit: str) -> tuple[Cells, Cells]:
         """Which cells Arrow can convert at full speed, and their numbers."""
         mark = self.mark
+        if unit:
+            cells = pc.replace_substring_regex(cells, rf"^\Q{unit}\E|\Q{unit}\E$", "")
         pattern = UNGROUPED[mark].pattern if mark else r"^\s*[+-]?[0-9]+\s*$"
         plain = pc.match_substring_regex(cells, pattern)
         chosen = pc.ascii_trim_whitespace(cells.filter(plain))

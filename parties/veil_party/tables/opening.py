@@ -168,7 +168,10 @@ def _read_sheets(path: Path, only: str | None) -> dict[str, list[list[str]]]:
             with zipfile.ZipFile(path) as archive:
                 if sum(part.file_size for part in archive.infolist()) > LARGEST_WORKBOOK:
                     raise InputError(f"{path}: is over 1 GiB unpacked; save the table as CSV")
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with (
+            path.open("rb") as file,
+            CalamineWorkbook.from_filelike(file) as book,
+        ):
             if only is None:
                 shown = SheetVisibleEnum.Visible
                 names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
@@ -176,10 +179,15 @@ def _read_sheets(path: Path, only: str | None) -> dict[str, list[list[str]]]:
                 names = [name for name in book.sheet_names if name.casefold() == only.casefold()]
             if not names:
                 raise InputError(f"{path}: has no such sheet; use {_listed(book.sheet_names)}")
-            sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+            return {sheet.name: _rows_as_text(sheet.to_python(False)) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(f"{path}: is not a workbook that can be read; {SAVE_AS}") from None
-    return {name: [list(map(cell_text, row)) for row in rows] for name, rows in sheets.items()}
+
+
+def _rows_as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
+    # One stray cell at the foot of a sheet brings a million empty rows with it.
+    return [[] if row.count("") == len(row) else list(map(cell_text, row)) for row in rows]
 
 
 def _choose_sheet(sheets: dict[str, list[list[str]]], expected: Expected, path: Path) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from veil_core.arrays import Bools, Floats, Ints
 from veil_core.columns import Column, category_key
@@ -43,7 +44,8 @@ class Scan:
     def run(self, take: Callable[[Floats], None]) -> Rows:
         """Pass each batch of values to `take`. Any problem is raised once all are known."""
         kept = self.rows_kept()
-        ids, numbers, done = [np.empty(0, TEXT)], [np.empty(0, np.int32)], 0
+        ids: list[Texts] = [np.empty(0, TEXT)]
+        numbers, done = [np.empty(0, np.int32)], 0
         with open_table(self.source, self._expected, self.format, self.quote_cells) as grid:
             readers = self._column_readers(grid)
             id_reader = self._id_reader(grid)
@@ -65,6 +67,7 @@ class Scan:
             ids.clear()
             if id_reader and kept is None:
                 id_reader.refuse_repeats(all_ids, all_numbers)
+        pa.default_memory_pool().release_unused()
         return Rows(all_ids if id_reader else None, all_numbers, done - len(all_numbers))
 
     def rows_kept(self) -> Bools | None:
