@@ -29,7 +29,7 @@ class Comparison:
 def compare(study: Study, findings: Findings, rows: Floats, known: Ints | None) -> Comparison:
     """`rows` are encoded, and `known` holds each row's true class where there is one."""
     model, rng = findings.model, np.random.default_rng(study.seed)
-    k, originals = len(model.centres), _prepared(study, rows)
+    k, originals = len(model.centres), prepared_originals(study, rows)
     private = {
         "kmeans": model.nearest(rows, model.centres),
         "kmeans_unrefined": model.nearest(rows, findings.unrefined_centres),
@@ -64,7 +64,7 @@ def plain_som(
     return som.merge_units(units, source.cell_sums(units).weights, k, rng)[nearest(rows, units)]
 
 
-def _prepared(study: Study, rows: Floats) -> Floats:
+def prepared_originals(study: Study, rows: Floats) -> Floats:
     """The originals as the study would treat them without noise."""
     present = ~np.isnan(rows)
     counts = np.maximum(present.sum(axis=0), 1)
