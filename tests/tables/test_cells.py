@@ -158,6 +158,12 @@ def test_columns_are_matched_by_name_and_levels_come_from_the_study(tmp_path):
         assert_allclose(read_table(path, CLINIC).features, expected, atol=1e-7)
 
 
+def test_names_that_differ_in_spacing_never_share_a_column(tmp_path):
+    study = study_of({"a b": NUMBER, "a_b": NUMBER})
+    assert read_table(saved(tmp_path, "a_b,a b\n1e7,0\n"), study).features.tolist() == [[0, 1]]
+    assert "both match column 1" in refusal(saved(tmp_path, "a_b,c\n1,2\n"), study)
+
+
 def test_a_column_is_missing_only_if_the_site_says_so(tmp_path):
     path = saved(tmp_path, "Alter,smoker\n50,never\n200,\n")
     age = {"age": ColumnSource.model_validate({"from": "Alter"})}

@@ -98,6 +98,7 @@ def test_the_first_row_is_a_header_only_if_it_is_not_data(tmp_path, content, nam
         ("c,x\na,1\nb,2\nTotal,3\n", "totals row"),
         ("x,y,X\n1,2,3\n4,5,6\n", "columns 1 and 3"),
         ("x\n1,5\n2,5\n3,5\n", "should have 1 cells"),
+        ("0,1\n1,0\n0,0\n1,1\n", "may be a header or data"),
         ("x,y\n1,2\n1,2\n", "no column is left"),
     ],
 )

@@ -170,6 +170,8 @@ ROWS = "".join(f"{n},{n % 7},a\n" for n in range(10, 20))
         (f'x,y,z\n1,2,"a\n3,4,b\n5,6,c"\n{ROWS}', "row 1 (line 2) opens a quote"),
         (f"x,y,z\n{ROWS}145,29,\n", "row 11 (line 12) looks like a totals row"),
         ("z,x,y\na,1,2\nb,3,4\nTotal,,6\n", "row 3 (line 4) looks like a totals row"),
+        ("z,x,y\na,1,2\nb,3,4\nSource: ward 3,,\n", "row 3 (line 4) looks like a note"),
+        (f"x,y,z\n{ROWS},,\n,,confidential\n", "row 11 (line 13) looks like a note"),
         (f"x,y,z\ncm,kg,\n{ROWS}", "row 1 (line 2), column `x`"),
         (f"x,y,z\n{ROWS}x,y,z\n{ROWS}", "row 11 (line 12), column `x`"),
         (f"1,2,a\n3,4,b\nx,y,z\n{ROWS}", "line 1 is data above the header"),
@@ -196,6 +198,10 @@ def test_what_cannot_be_trusted_is_refused_with_its_place(tmp_path, content, cau
 def test_a_path_that_is_no_file_is_refused(tmp_path):
     assert "No such file" in refusal(tmp_path / "absent.csv", XY)
     assert "is a folder" in refusal(tmp_path, XY)
+
+
+def test_a_last_row_without_values_is_kept(tmp_path):
+    assert len(read_table(saved(tmp_path, "z,x,y\np1,1,2\np2,3,4\np3,,\n"), XY).features) == 3
 
 
 def test_a_category_called_total_is_not_a_totals_row(tmp_path):

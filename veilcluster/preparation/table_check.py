@@ -31,6 +31,9 @@ def check_table(
             site.policy.check(study)
         except InputError as refusal:
             problems.append(f"{site_path}: {refusal}")
+        study = study.at(site.name)
+    elif study.is_vertical:
+        raise InputError(f"{study_path}: each site holds other columns; say which with --site")
     assert path is not None
     try:
         table = read_table(path, study, sources, format, quote_cells=True)

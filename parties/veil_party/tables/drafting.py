@@ -19,13 +19,13 @@ from veil_party.tables import kinds
 from veil_party.tables.arrow import Cells, distinct_texts, to_texts
 from veil_party.tables.cells import ColumnReader, read_batches
 from veil_party.tables.dates import Dates
+from veil_party.tables.footers import FooterCheck
 from veil_party.tables.grid import Grid
 from veil_party.tables.layout import Expected
 from veil_party.tables.opening import open_table
 from veil_party.tables.problems import quoted
 from veil_party.tables.settings import AS_DECLARED, AS_FOUND, TableFormat
 from veil_party.tables.spelling import UNMEASURED, USUAL_MISSING, name_key
-from veil_party.tables.totals import Totals
 
 SAMPLE_CELLS = 500
 NO_NAME = "it has no name"
@@ -182,16 +182,16 @@ def _measure(grid: Grid, surveys: list[_Survey], table: Table, format: TableForm
         if survey.kind != "text"
     }
     worded = placed.keys() - readers.keys()
-    totals = Totals()
+    footer = FooterCheck()
     for batch in read_batches(grid, readers.values(), worded):
         values = {at: reader.read(batch) for at, reader in readers.items()}
-        totals.add(batch, {at: values[at] for at in values if placed[at].kind == "number"})
+        footer.add(batch, {at: values[at] for at in values if placed[at].kind == "number"})
         for at, survey in placed.items():
             if at in values:
                 survey.add_values(values[at])
             else:
                 survey.add_spellings(batch.cells[at])
-    totals.check(grid.problems)
+    footer.check(grid.problems)
 
 
 def _count(cells: Cells) -> Counter[str]:

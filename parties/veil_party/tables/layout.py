@@ -15,6 +15,7 @@ SAMPLE_ROWS = 100
 # This many of the sample's last rows show what each column holds.
 TYPICAL_ROWS = 20
 MOST_COLUMNS = 20_000
+LONGEST_CHANCE_RUN = 5
 
 Rows = Sequence[Sequence[str]]
 
@@ -58,6 +59,11 @@ def find_layout(rows: Rows, expected: Expected, label: str) -> Layout:
     header = _header_by_shape(rows, filled, first_data)
     if expected.wanted:
         header = _header_by_name(rows, filled, header, expected)
+    elif header is not None and header == first_data and _could_be_data(rows[header], typical):
+        raise InputError(
+            f"{label}: line {header + 1} may be a header or data; start the file with a header "
+            "that names the columns in words"
+        )
     if header is None:
         names = _names_without_header(rows, typical, expected, label)
         start = _below_titles(rows, filled, first_data, numeric, len(names), label)
@@ -161,6 +167,12 @@ def _counts_up(row: Sequence[str]) -> bool:
     ):
         return False
     return figures == [str(int(figures[0]) + step) for step in range(len(figures))]
+
+
+def _could_be_data(row: Sequence[str], typical: Rows) -> bool:
+    """A short run such as 0, 1, 2 also turns up by chance in a table of whole numbers."""
+    whole = all(cell.strip().isdecimal() for cells in typical for cell in cells if _is_figure(cell))
+    return whole and len(row) <= LONGEST_CHANCE_RUN and all(map(_is_figure, row))
 
 
 def _recurs(row: Sequence[str], below: Rows) -> bool:

@@ -12,13 +12,13 @@ from veil_core.study import Table
 from veil_party.tables.arrow import Texts
 from veil_party.tables.cells import ColumnReader, read_batches
 from veil_party.tables.dates import Dates
+from veil_party.tables.footers import FooterCheck
 from veil_party.tables.grid import Batch, Grid
 from veil_party.tables.ids import TEXT, IdReader
 from veil_party.tables.layout import Expected
 from veil_party.tables.opening import Source, open_table
 from veil_party.tables.problems import quoted
 from veil_party.tables.settings import AS_DECLARED, ColumnSource, TableFormat
-from veil_party.tables.totals import Totals
 
 Sources = Mapping[str, ColumnSource]
 MAP_IT = "rename the column, or give its name as `from` in the site file"
@@ -49,11 +49,10 @@ class Scan:
         with open_table(self.source, self._expected, self.format, self.quote_cells) as grid:
             readers = self._column_readers(grid)
             id_reader = self._id_reader(grid)
-            totals = Totals()
-            for batch in read_batches(
-                grid, readers.values(), [id_reader.position] if id_reader else []
-            ):
-                values = self._values(batch, readers, totals)
+            footer = FooterCheck()
+            as_text = [id_reader.position] if id_reader else []
+            for batch in read_batches(grid, readers.values(), as_text):
+                values = self._values(batch, readers, footer)
                 chosen = slice(None) if kept is None else kept[done : done + len(values)]
                 done += len(values)
                 numbers.append(batch.rows[chosen].astype(np.int32))
@@ -62,7 +61,7 @@ class Scan:
                 if len(numbers[-1]):
                     take(values[chosen])
             categories = [name for c in self.columns.values() for name in c.categories or ()]
-            totals.check(grid.problems, set(map(category_key, categories)))
+            footer.check(grid.problems, set(map(category_key, categories)))
             all_ids, all_numbers = np.concatenate(ids), np.concatenate(numbers)
             ids.clear()
             if id_reader and kept is None:
@@ -83,12 +82,14 @@ class Scan:
             return None
         return reader.one_row_each(np.concatenate(parts), self.table.repeated_ids)
 
-    def _values(self, batch: Batch, readers: dict[int, ColumnReader], totals: Totals) -> Floats:
+    def _values(
+        self, batch: Batch, readers: dict[int, ColumnReader], footer: FooterCheck
+    ) -> Floats:
         values = np.empty((len(batch.rows), len(self.columns)), order="F")
         for index in range(len(self.columns)):
             values[:, index] = readers[index].read(batch) if index in readers else np.nan
         sums = {r.position: values[:, i] for i, r in readers.items() if r.column.kind == "number"}
-        totals.add(batch, sums)
+        footer.add(batch, sums)
         return values
 
     def _source(self, name: str) -> ColumnSource:
@@ -110,7 +111,7 @@ class Scan:
 
     def _column_readers(self, grid: Grid) -> dict[int, ColumnReader]:
         """By the index of the study's column. One that is absent or not found has no reader."""
-        readers = {}
+        readers, taken = {}, dict[int, str]()
         for index, (name, column) in enumerate(self.columns.items()):
             source = self._source(name)
             if column.kind != "number" and (source.multiply, source.add) != (1, 0):
@@ -119,6 +120,9 @@ class Scan:
                 grid.problems.add(f"column {quoted(name)}: `date_format` is for dates")
             position = None if source.absent else grid.find(source.name or name, MAP_OR_DECLARE)
             if position is not None:
+                if not source.name and (twin := taken.setdefault(position, name)) != name:
+                    both = f"{quoted(twin)} and {quoted(name)}"
+                    grid.problems.add(f"{both} both match column {position + 1}; {MAP_IT}")
                 dates = Dates(source.date_format or self.format.date_format)
                 readers[index] = ColumnReader(
                     grid, position, column, source, self.table.missing, dates
