@@ -59,16 +59,15 @@ def lie_chance(options: int, epsilon: Fraction | float) -> Fraction:
     """How often randomised response must answer blindly to be ε-private, rounded up."""
     odds = math.exp(-epsilon)
     chance = options * odds / (1 + (options - 1) * odds) * MARGIN
-    return Fraction(min(max(math.ceil(chance * 2**64), 2**11), 2**64), 2**64)
+    words = max(math.ceil(chance * 2**64), 2**11)
+    return Fraction(min(words + -words % options, 2**64), 2**64)  # equally many for each option
 
 
 def randomised_response(truths: Ints, options: int, epsilon: Fraction | float) -> Ints:
     """Each truth in `range(options)` or, by `lie_chance`, any option at all (Warner 1965)."""
-    told = truths.copy()
     last_lie = np.uint64(int(lie_chance(options, epsilon) * 2**64) - 1)
-    lies = np.flatnonzero(random_words(len(truths)) <= last_lie)
-    told[lies] = random_words(len(lies)) % np.uint64(options)  # MARGIN covers the remainder's bias
-    return told
+    words = random_words(len(truths))
+    return np.where(words <= last_lie, (words % np.uint64(options)).astype(truths.dtype), truths)
 
 
 def random_words(count: int) -> Ints:
