@@ -18,16 +18,17 @@ from veil_party.hiding.baskets import Baskets, item_key
 from veil_party.hiding.mining import Itemset
 from veil_party.tables import TableFormat
 from veil_party.tables.arrow import to_texts
-from veil_party.tables.delimited import HEADER_CANDIDATES, SEPARATORS
 from veil_party.tables.ids import NO_ID
 from veil_party.tables.layout import Expected
 from veil_party.tables.opening import WORKBOOK_STARTS, open_table
 from veil_party.tables.problems import quoted
+from veil_party.tables.separator import SEPARATORS
 from veil_party.tables.writing import FORMULA
 
 LARGEST_FILE = 2**28  # a file is held in memory, at some thirty times its size
 MOST_SENSITIVE = 1000
 SPACE = " "
+TOP_LINES = 10  # a table's title and header lie within these
 # A separator on fewer of the lines than this share is part of an item's name, as in `1,5l`.
 LEAST_SEPARATED = 0.1
 
@@ -85,7 +86,7 @@ def read_baskets(
         return _read_pairs(path, columns, format)
 
     lines = _lines(data, path)
-    top = islice(filter(None, lines), HEADER_CANDIDATES)
+    top = islice(filter(None, lines), TOP_LINES)
     headers = (_cells(line, separator, path) for line in top for separator in SEPARATORS + SPACE)
     if not one_a_line and (columns := _pair_header(headers)):
         return _read_pairs(path, columns, format)
@@ -165,7 +166,7 @@ def _pair_header(rows: Iterable[list[str]]) -> tuple[str, str] | None:
 def _resembles_table(rows: list[list[str]]) -> bool:
     """Read as lines, a table would give itemsets no support, and so let them through."""
     width, alike = Counter(map(len, rows)).most_common(1)[0]
-    rectangular = width > 1 and len(rows) - alike <= min(HEADER_CANDIDATES, len(rows) // 10)
+    rectangular = width > 1 and len(rows) - alike <= min(TOP_LINES, len(rows) // 10)
     if rectangular and width == 2:
         return {row[0] for row in rows}.isdisjoint(row[-1] for row in rows if len(row) > 1)
     first = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
@@ -179,7 +180,7 @@ def _resembles_table(rows: list[list[str]]) -> bool:
     # Without a header, a table shows by its ids: each fills a few neighbouring rows and no others.
     ids = [row[0] for row in rows]
     runs = 1 + sum(map(str.__ne__, ids, ids[1:]))
-    return rectangular and HEADER_CANDIDATES < runs == len(set(ids)) < len(ids)
+    return rectangular and TOP_LINES < runs == len(set(ids)) < len(ids)
 
 
 def _read_pairs(path: Path, columns: tuple[str, str], format: TableFormat) -> BasketFile:

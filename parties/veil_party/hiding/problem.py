@@ -111,7 +111,7 @@ def score(problem: Problem, sanitised: Matrix) -> Score:
     old_lengths, lengths = np.diff(problem.matrix.indptr), np.diff(sanitised.indptr)
     deletions = int((lengths == 0).sum())
     if deletions == problem.rows:
-        raise InputError("hiding these itemsets would leave no transaction")
+        raise InputError(f"no transaction would be left; hide fewer itemsets, or {USE_ITEMS}")
     try:
         after = mine(sanitised, problem.min_count(deletions)).keys()
     except TooManyItemsets:

@@ -1,0 +1,57 @@
+"""Releasing a site's table as randomised reports: check, charge, then write."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from veil_core.arrays import Ints
+from veil_core.errors import InputError
+from veil_core.files import replacing
+from veil_core.study import Study
+from veil_party.accounting import Cost, exact
+from veil_party.gate.noise import permutation
+from veil_party.ldp.questions import Question
+from veil_party.ldp.reports import write_reports
+from veil_party.ledger import Ledger
+from veil_party.policy import Policy
+from veil_party.site_file import Site
+from veil_party.tables import read_columns
+from veil_party.tables.problems import quoted
+
+
+def release(site: Site, study: Study, questions: Sequence[Question], out: Path) -> tuple[int, Cost]:
+    """Write the reports. Return their number, and all that the site's ledger now holds."""
+    if out.exists() or out.resolve() == site.ledger.resolve():
+        raise InputError(
+            f"{out}: exists, and `ldp randomize` replaces nothing; choose another name"
+        )
+    # The study's masking and δ play no part here, but categories read off a table would leak.
+    Policy.allowing(study).check(study)
+    answers = _read_answers(site, study, questions)
+    cost = Cost(pure_epsilon=exact(study.privacy.epsilon), neighbours="replace")
+    # Every run draws new noise, so unlike a resumed study it never matches an earlier charge.
+    run, name = secrets.token_hex(32), f"{study.name} (ldp)"
+    with closing(Ledger(site.ledger)) as ledger, replacing(out) as draft:
+        ledger.charge(run, name, cost, site.policy.total_epsilon, site.policy.delta)
+        write_reports(draft, questions, answers)
+        return len(answers[0]), ledger.total()
+
+
+def _read_answers(site: Site, study: Study, questions: Sequence[Question]) -> list[Ints]:
+    """In random order: an export is often sorted by the very thing that is to be protected."""
+    columns = {question.name: question.column for question in questions}
+    table = read_columns(site.table, columns, study.table, site.columns, site.reading)
+    order, answers = permutation(len(table.values)), []
+    for question, values in zip(questions, table.values.T, strict=True):
+        numbers = question.numbers(values)
+        if len(gaps := np.flatnonzero(numbers < 0)):
+            raise InputError(
+                f"{site.table}: row {table.row_numbers[gaps[0]]}, column {quoted(question.name)}: "
+                f"the value is missing ({len(gaps):,} in all); fill it in, or give the study's "
+                'column `missing = [""]`, which makes "missing" an answer like any other'
+            )
+        answers.append(numbers[order])
+    return answers
