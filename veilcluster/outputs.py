@@ -33,13 +33,16 @@ def unused_folder() -> Path:
     return next(name for name in names if not name.exists())
 
 
+def draft_folder(out: Path) -> tempfile.TemporaryDirectory[str]:
+    with _writing(out):
+        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+        return tempfile.TemporaryDirectory(dir=nearest, prefix=".draft-")
+
+
 @contextmanager
 def new_results(out: Path) -> Iterator[Path]:
     """Yield a draft folder whose files replace an earlier run's in `out` if the block succeeds."""
-    with _writing(out):
-        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-        scratch = tempfile.TemporaryDirectory(dir=nearest, prefix=".draft-")
-    with scratch as name:
+    with draft_folder(out) as name:
         draft = Path(name).absolute()
         yield draft
         with _writing(out):

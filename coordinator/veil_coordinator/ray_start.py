@@ -23,6 +23,7 @@ QUIET_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # would upload the current folder, tables included
     "RAY_AUTH_MODE": "token",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it prints a stack dump for an orderly SIGTERM
 }
 
 

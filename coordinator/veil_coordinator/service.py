@@ -99,7 +99,8 @@ class Service(RelayServicer):
                     room.accept(label, body)
             return pb.Done()
 
-    async def Receive(self, request: pb.ReceiveRequest, context: Context) -> None:
+    # Not a generator, whose clean-up would wait for the garbage collector if the caller hangs up.
+    async def Receive(self, request: pb.ReceiveRequest, context: Context) -> None:  # type: ignore[override]
         async with self._caller(context) as caller:
             room = self._room(request.ticket, caller)
             await room.wait(

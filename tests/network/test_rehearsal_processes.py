@@ -24,21 +24,16 @@ from pathlib import Path
 from veil_core.study import read_study
 from veilcluster.rehearsal.processes import run_study
 
-def pause(step):
-    if step == "Refine":
-        print(step, flush=True)
-        time.sleep(600)
-
 folder = Path(sys.argv[1])
 tables = {path.stem: path for path in folder.glob("*.csv")}
-run_study(read_study(folder / "study.toml"), tables, folder / "out", pause)
+run_study(read_study(folder / "study.toml"), tables, folder / "out", lambda step: time.sleep(600))
 """
 
 
 @pytest.fixture
 def scratch(monkeypatch):
     """A temporary folder for this test's processes alone, short enough for Ray's sockets."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    with tempfile.TemporaryDirectory(prefix="", dir="/tmp") as folder:
         monkeypatch.setenv("TMPDIR", folder)
         monkeypatch.setattr(tempfile, "tempdir", folder)
         yield Path(folder)
@@ -61,9 +56,8 @@ def alive(pid):
     return False
 
 
-def assert_all_gone(processes, scratch):
-    assert any("raylet" in command for command in processes.values())
-    eventually(lambda: not any(map(alive, processes)) and not list(scratch.iterdir()))
+def has_ray(processes):
+    return any("raylet" in command for command in processes.values())
 
 
 def test_success(tmp_path, scratch):
@@ -78,7 +72,9 @@ def test_success(tmp_path, scratch):
     assert study.roster == findings.parties == PAIR
     assert steps == ["Basis", "Shift", "Mask", "Cluster", "Refine", "Score"]
     assert {path.stem for path in (tmp_path / "out" / "labels").iterdir()} == set(PAIR)
-    assert_all_gone(seen, scratch)
+    assert has_ray(seen)
+    assert not any(map(alive, seen))
+    assert not list(scratch.iterdir())
 
 
 def test_a_bad_cell_is_named_at_its_site_and_reaches_no_log(tmp_path, scratch, monkeypatch):
@@ -118,11 +114,11 @@ def test_an_interrupted_rehearsal(tmp_path, scratch, how):
     write_tables(tmp_path, ("north",))
     (tmp_path / "study.toml").write_text(cube_study().to_toml())
     arguments = [sys.executable, "-c", PAUSED_REHEARSAL, tmp_path]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as parent:
+    with subprocess.Popen(arguments) as parent:
         try:
-            assert parent.stdout.readline() == "Refine\n"
+            eventually(lambda: has_ray(descendants(parent.pid)))
             processes = descendants(parent.pid)
         finally:
             parent.send_signal(how)
         parent.wait(PATIENCE)
-    assert_all_gone(processes, scratch)
+    eventually(lambda: not any(map(alive, processes)) and not list(scratch.iterdir()))

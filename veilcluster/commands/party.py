@@ -21,17 +21,16 @@ def party(
     ] = None,
 ) -> None:
     """Take part in an approved study. After any interruption, run it again to resume."""
-    import signal
-
     from veil_core.study import read_study
     from veil_party.attend import attend
     from veil_party.site_file import read_site
     from veilcluster import outputs, terminal
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft folder is removed
     study, own = read_study(study_file), read_site(site)
-    out = out or outputs.unused_folder()
-    with terminal.progress() as progress, outputs.new_results(out) as draft:
+    outputs.draft_folder(out or Path()).cleanup()  # fail now, before any budget is spent
+    with terminal.progress() as progress:
         findings, table = attend(own, study, progress, terminal.note)
-        outputs.write_party_outputs(draft, study, findings, own.name, table)
+        out = out or outputs.unused_folder()
+        with outputs.new_results(out) as draft:
+            outputs.write_party_outputs(draft, study, findings, own.name, table)
     terminal.summarise(study, findings, None, out)

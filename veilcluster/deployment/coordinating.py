@@ -4,8 +4,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,20 +26,29 @@ def coordinate(
 ) -> None:
     """Serve until Ctrl-C or SIGTERM."""
     log_to_stderr()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     engine: Future[Engine] = Future()
+    stop = threading.Event()
 
     def new_part(study: Study) -> _ReportedJob:
         return _ReportedJob(study, engine.result(), reports)
 
-    with suppress(KeyboardInterrupt), serving(settings, new_part) as address:
-        announce(address)
+    def keep_engine() -> None:
         from veil_coordinator.ray_engine import ray_engine
 
         with ray_engine(ray_address) as started:
             engine.set_result(started)
             log("engine ready", ray=ray_address or "embedded")
-            threading.Event().wait()
+            stop.wait()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    # On the main thread, a signal during Ray's start would strand its processes.
+    with ThreadPoolExecutor(1) as thread, serving(settings, new_part) as address:
+        announce(address)
+        kept = thread.submit(keep_engine)
+        kept.add_done_callback(lambda _: stop.set())
+        stop.wait()
+    kept.result()
 
 
 class _ReportedJob:

@@ -13,6 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from veil_coordinator.ray_start import LONGEST_FOLDER
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError, StudyFailed
 from veil_core.findings import Findings
@@ -36,7 +37,7 @@ def run_study(
 ) -> tuple[Study, Findings]:
     """Return the study with its parties pinned, and the findings. Labels go to `out/labels`."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=role.FOLDER_PREFIX)))
+        folder = Path(stack.enter_context(_private_folder()))
         study = stage(folder, study, tables, reading)
         events: Events = SimpleQueue()
         children: dict[str, _Child] = {}
@@ -45,6 +46,13 @@ def run_study(
             stack.callback(children[name].stop)
         _supervise(study, children, events, progress)
         return study, parse(Findings, (folder / "findings").read_bytes())
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    """Ray's files go inside, so its path must be short."""
+    deepest = Path(tempfile.gettempdir(), f"{role.FOLDER_PREFIX}12345678", "ray12345678")
+    parent = None if len(str(deepest)) <= LONGEST_FOLDER else "/tmp"
+    return tempfile.TemporaryDirectory(prefix=role.FOLDER_PREFIX, dir=parent)
 
 
 class _Child:
@@ -57,6 +65,7 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                env=os.environ | {"TMPDIR": str(folder)},
                 start_new_session=True,  # Ctrl-C reaches only the parent, which then tidies up
             )
         threading.Thread(target=self._listen, args=(events,), daemon=True).start()
@@ -70,19 +79,14 @@ class _Child:
         return self._log.read_text(errors="replace")[-LOG_SHOWN:].strip()
 
     def stop(self) -> None:
-        process = self._process
-        try:
-            if self._name == COORDINATOR:  # it has Ray to shut down
-                process.terminate()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(role.GRACE_SECONDS)
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        finally:
-            process.kill()
-            process.wait()
-            assert process.stdin
-            process.stdin.close()
+        """Nothing of a child is worth keeping, and an orderly end of Ray takes seconds."""
+        if self._process.poll() is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        role.end_session(self._process.pid)
+        self._process.wait()
+        assert self._process.stdin
+        self._process.stdin.close()
 
     def _listen(self, events: Events) -> None:
         assert self._process.stdout

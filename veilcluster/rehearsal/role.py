@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TextIO
@@ -20,11 +21,8 @@ from veil_core.envelopes import COORDINATOR
 from veil_core.errors import VeilError
 from veil_core.files import replacing
 
-FOLDER_PREFIX = "veilcluster-rehearsal-"
-GRACE_SECONDS = 15.0
+FOLDER_PREFIX = "veil-"
 NO_QUOTA = 2**62
-
-_orphaned = threading.Event()
 
 
 def _coordinator(folder: Path) -> None:
@@ -58,7 +56,8 @@ def _party(folder: Path, name: str, out: Path, address: Future[str]) -> None:
 
 
 def _tell(**event: object) -> None:
-    print(json.dumps(event), file=_parent(), flush=True)
+    with suppress(BrokenPipeError):  # the thread that watches the parent deals with that
+        print(json.dumps(event), file=_parent(), flush=True)
 
 
 @cache
@@ -69,33 +68,45 @@ def _parent() -> TextIO:
     return pipe
 
 
+def end_session(leader: int) -> None:
+    """Kill all that a child of the rehearsal started. Ray's workers have left its process group.
+
+    Without /proc they are not found, and end by themselves a moment after the group.
+    """
+    while members := _session_members(leader) - {os.getpid()}:
+        for pid in members:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def _session_members(leader: int) -> set[int]:
+    members = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            state, _, _, session, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(session) == leader and state != b"Z":
+                members.add(int(process.name))
+    return members
+
+
 def _watch_parent(folder: Path, address: Future[str]) -> None:
     while line := os.read(sys.stdin.fileno(), 4096):
         address.set_result(line.decode())
-    _orphaned.set()
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(GRACE_SECONDS)
-    _tidy(folder)
-    os.killpg(os.getpid(), signal.SIGKILL)  # the parent made this process a group's leader
-
-
-def _tidy(folder: Path) -> None:
-    if _orphaned.is_set() and folder.name.startswith(FOLDER_PREFIX):
+    end_session(os.getpid())
+    if folder.name.startswith(FOLDER_PREFIX):
         shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def main(role: str, place: str, name: str = "", out: str = "") -> None:
     folder = Path(place)
     address: Future[str] = Future()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        threading.Thread(target=_watch_parent, args=(folder, address), daemon=True).start()
-        if role == COORDINATOR:
-            _coordinator(folder)
-        else:
-            _party(folder, name, Path(out), address)
-    finally:
-        _tidy(folder)
+    threading.Thread(target=_watch_parent, args=(folder, address), daemon=True).start()
+    if role == COORDINATOR:
+        _coordinator(folder)
+    else:
+        _party(folder, name, Path(out), address)
 
 
 if __name__ == "__main__":

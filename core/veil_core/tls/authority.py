@@ -8,12 +8,19 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError
 from veil_core.tls.certificates import Identity, identity_of
 from veil_core.tls.kit import check_identity, new_tls_key
-from veil_core.tls.pem import read_certificate, read_key, read_pem, write_key, write_public
+from veil_core.tls.pem import (
+    read_certificate,
+    read_pem,
+    read_tls_key,
+    write_key,
+    write_public,
+)
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 CERTIFICATE_LIFE = timedelta(days=365)
@@ -92,9 +99,9 @@ class Authority:
     def _issue(
         self, identity: Identity, key: CertificatePublicKeyTypes, life: timedelta, folder: Path
     ) -> Path:
-        usages = [x509.ExtendedKeyUsageOID.CLIENT_AUTH]
+        usages = [ExtendedKeyUsageOID.CLIENT_AUTH]
         if identity.name == COORDINATOR:  # no party's certificate can pose as the server
-            usages.append(x509.ExtendedKeyUsageOID.SERVER_AUTH)
+            usages.append(ExtendedKeyUsageOID.SERVER_AUTH)
         certificate = (
             _draft(identity.subject(), key, self.certificate.subject, life)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
@@ -128,7 +135,7 @@ def read_authority(folder: Path) -> Authority:
     key_file, certificate_file = _files(folder)
     if not key_file.exists():
         raise InputError(f"{folder}: holds no authority; run `veilcluster certs create` first")
-    key = read_key(key_file, ec.EllipticCurvePrivateKey)
+    key = read_tls_key(key_file)
     return Authority(folder, key, read_certificate(certificate_file))
 
 

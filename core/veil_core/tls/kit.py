@@ -15,7 +15,7 @@ from veil_core.errors import InputError
 from veil_core.sealing import pin
 from veil_core.study import check_name
 from veil_core.tls.certificates import Identity, date_problem, identity_of, is_issued_by
-from veil_core.tls.pem import read_key, read_pem, write_key, write_public
+from veil_core.tls.pem import read_pem, read_tls_key, read_x25519_key, write_key, write_public
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def check_identity(identity: Identity) -> None:
 def request_certificate(folder: Path, name: str, hosts: tuple[str, ...] = ()) -> Path:
     """Write the request that the authority signs. Keys that already exist are kept."""
     key_file, sealing_file = folder / f"{name}.key", folder / f"{name}.seal"
-    key = read_key(key_file, ec.EllipticCurvePrivateKey) if key_file.exists() else new_tls_key()
+    key = read_tls_key(key_file) if key_file.exists() else new_tls_key()
     sealing_key = (
         read_sealing_key(folder, name) if sealing_file.exists() else X25519PrivateKey.generate()
     )
@@ -75,12 +75,12 @@ def request_certificate(folder: Path, name: str, hosts: tuple[str, ...] = ()) ->
 
 
 def read_sealing_key(folder: Path, name: str) -> X25519PrivateKey:
-    return read_key(_own_file(folder, name, "seal"), X25519PrivateKey)
+    return read_x25519_key(_own_file(folder, name, "seal"))
 
 
 def read_kit(folder: Path, name: str) -> Kit:
     key_file, path = _own_file(folder, name, "key"), folder / f"{name}.crt"
-    key = read_key(key_file, ec.EllipticCurvePrivateKey)
+    key = read_tls_key(key_file)
     if not path.exists():
         raise InputError(f"{path}: missing; have {name}.csr signed, and save the answer here")
     chain = read_pem(path, x509.load_pem_x509_certificates, "a certificate")

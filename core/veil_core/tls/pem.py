@@ -6,7 +6,9 @@ from typing import TypeVar
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
     NoEncryption,
@@ -33,11 +35,20 @@ def read_certificate(path: Path) -> x509.Certificate:
     return read_pem(path, x509.load_pem_x509_certificate, "a certificate")
 
 
-def read_key(path: Path, kind: type[T]) -> T:
-    key = read_pem(path, lambda data: load_pem_private_key(data, None), "a private key")
-    if not isinstance(key, kind):
-        raise InputError(f"{path}: not the kind of key that `veilcluster certs` puts there")
+def read_tls_key(path: Path) -> EllipticCurvePrivateKey:
+    if not isinstance(key := _read_key(path), EllipticCurvePrivateKey):
+        raise InputError(f"{path}: not a P-256 key, as `veilcluster certs` makes them")
     return key
+
+
+def read_x25519_key(path: Path) -> X25519PrivateKey:
+    if not isinstance(key := _read_key(path), X25519PrivateKey):
+        raise InputError(f"{path}: not a sealing key, as `veilcluster certs` makes them")
+    return key
+
+
+def _read_key(path: Path) -> PrivateKeyTypes:
+    return read_pem(path, lambda data: load_pem_private_key(data, None), "a private key")
 
 
 def public_pem(item: Public) -> bytes:
