@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veil_core.arrays import Floats
+from veil_core.arrays import Floats, Ints
 from veil_core.study import Study
 
 
@@ -20,6 +20,11 @@ class Figures:
     @property
     def shares(self) -> Floats:
         return np.asarray(self.variances / self.variances.sum())
+
+    @property
+    def strongest_first(self) -> Ints:
+        """A supplied matrix may list its components in any order."""
+        return np.argsort(-self.variances, kind="stable")
 
     def worth(self, study: Study) -> Floats:
         """The importance-weighted share of the variance in each column and component."""
