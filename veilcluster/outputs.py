@@ -60,12 +60,8 @@ def write_party_outputs(
 ) -> None:
     """The shareable files, and two that must stay at the site: its labels and `local.json`."""
     _write_shared(folder, study, findings, None)
-    write_party_labels(folder, findings, name, table)
-    _write_json(folder / "local.json", _local_figures(study, findings, table))
-
-
-def write_party_labels(folder: Path, findings: Findings, name: str, table: SiteTable) -> None:
     write_labels(folder / "labels" / f"{name}.csv", table, findings.model.labels(table.features))
+    _write_json(folder / "local.json", _local_figures(study, findings, table))
 
 
 def write_coordinator_outputs(folder: Path, study: Study, summary: Summary) -> None:
@@ -84,7 +80,7 @@ def _write_shared(
 def _local_figures(study: Study, findings: Findings, table: SiteTable) -> dict[str, Any]:
     model, rows = findings.model, table.features
     k, own = len(model.centres), None
-    if len(rows) > k:
+    if len(rows) > k and not study.is_vertical:  # a vertical site holds no whole row
         plain = plain_kmeans(model.prepared(rows), k, np.random.default_rng(study.seed))
         own = asdict(agreement(model.nearest(rows, model.centres), plain))
     return {

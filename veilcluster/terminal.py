@@ -89,6 +89,9 @@ def _agreements(findings: Findings, comparison: Comparison | None) -> Iterator[s
             yield f"  {name:28}{found.rand:6.3f}{found.adjusted_rand:z10.3f}"
     elif refined := refinement_agreement(findings):
         yield f"Refinement agreement: Rand {refined.rand:.3f}, adjusted {refined.adjusted_rand:.3f}"
+    if findings.joining:
+        shares = (f"{site} {share:.0%}" for site, share in findings.joining.accuracy.items())
+        yield f"Labels expected to be right: {', '.join(shares)}. Membership is not protected."
     if findings.checks:
         stability = np.median(findings.checks.stability)
         yield f"Stability under other noise: {stability:z.2f} (adjusted Rand, simulated)"

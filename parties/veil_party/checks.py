@@ -3,6 +3,7 @@
 Nothing here asks the sites anything, so it costs no budget.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,9 @@ class _StandIns:
     sites: Ints
 
 
-def check(findings: Findings, rng: np.random.Generator) -> Checks:
+def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
+    if len(findings.model.centres) == 1:
+        return None
     model, cloud = findings.model, thinned(findings.cloud, MOST_POINTS, rng)
     rows, centres = _stand_ins(findings, rng), model.prepared(model.centres)
     labels, k = nearest(rows.prepared, centres), len(centres)
@@ -48,16 +51,16 @@ def check(findings: Findings, rng: np.random.Generator) -> Checks:
 
     by_noise = [_adjusted(labels, shaken(centres)) for _ in range(DRAWS)]
     reruns = [shaken(clustered(_jittered(cloud, rng))) for _ in range(DRAWS)]
-    sites = [site for site in np.argsort(-np.bincount(rows.sites + 1))[:MOST_SITES_LEFT_OUT] - 1]
-    sites = [site for site in sites if site >= 0 and site in rows.sites and site in cloud.sites]
+    largest = [site for site, _ in Counter(rows.sites.tolist()).most_common(MOST_SITES_LEFT_OUT)]
+    sites = sorted(site for site in largest if site in cloud.sites)
     without_site, mix = {}, np.zeros((0, k))
     if len(sites) > 1:
         together = nearest(rows.prepared, clustered(cloud))
-        for site in sorted(sites):
+        for site in sites:
             others = part_of(cloud, np.flatnonzero(cloud.sites != site))
             alone = nearest(rows.prepared, clustered(others))
             without_site[findings.parties[site]] = _adjusted(together, alone)
-        mix = np.array([np.bincount(labels[rows.sites == s], minlength=k) for s in sorted(sites)])
+        mix = np.array([np.bincount(labels[rows.sites == s], minlength=k) for s in sites])
     return Checks(
         stability=np.array([_adjusted(reruns[draw - 1], reruns[draw]) for draw in range(DRAWS)]),
         against_noise=float(np.median(by_noise)),
@@ -88,7 +91,8 @@ def _jittered(cloud: Cloud, rng: np.random.Generator) -> Cloud:
 
 
 def _adjusted(first: Ints, second: Ints) -> float:
-    return agreement(first, second).adjusted_rand
+    """Two clusterings that each put every row in one cluster agree on nothing."""
+    return agreement(first, second).adjusted_rand if np.ptp(first) else 0.0
 
 
 def _cramers_v(counts: Floats) -> float:

@@ -68,6 +68,8 @@ def forecast(
     progress: Callable[[str], None],
 ) -> list[Curve]:
     """`rows` hold k clusters. A study with a range of k loses agreement when it misses that."""
+    if study.is_vertical:
+        raise InputError("a vertical study cannot be forecast; rehearse it with `simulate`")
     rng = np.random.default_rng(study.seed)
     rows = rng.choice(rows, sum(sizes), replace=len(rows) < sum(sizes))
     plain = plain_kmeans(prepared_originals(study, rows), k, rng)
@@ -81,6 +83,7 @@ def forecast(
         attendance={"may_miss": 0},
         basis={"sample": None, "classes": None},
         previous=None,
+        clustering={"som": (1, 2)},  # it takes the same budget, and far less noise to draw
         columns={n: c.model_copy(update={"from_data": False}) for n, c in study.columns.items()},
     )
     epsilons = sorted(

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then two of Paul Tol's.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933")
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -23,6 +24,15 @@ def render(template: str, **values: Any) -> Markup:
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def scientific(number: float) -> str:
+    """1e-06 as 10⁻⁶, which readers who do not program know."""
+    digits, _, exponent = f"{number:g}".partition("e")
+    if not exponent:
+        return digits
+    power = "10" + str(int(exponent)).translate(SUPERSCRIPTS)
+    return power if digits == "1" else f"{digits} × {power}"
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -54,5 +64,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["as"] = format  # {{ share | as(".0%") }}
+    environment.filters["scientific"] = scientific
     environment.globals |= {"colour": colour, "version": version("veilcluster"), "zip": zip}
     return environment

@@ -55,8 +55,11 @@ class Profile:
         if self.category is not None:
             return "share"
         if self.column.kind == "ordinal":
-            return "mean rank"
-        return "log-scale mean" if self.column.scale == "log" else "mean"
+            first, *_, last = 2 * (self.column.categories or ())
+            return f"mean rank, from 1 for {first} to {self.column.high + 1:g} for {last}"
+        if self.column.scale == "log":
+            return "geometric mean" if self.column.low > 0 else "mean on a log scale"
+        return "mean"
 
     def texts(self, values: Iterable[float]) -> list[str]:
         if self.column.kind == "date":
@@ -82,7 +85,10 @@ def sizes(findings: Findings) -> Estimates:
     counts, noise = described.sizes, described.size_noise
     doubt = np.hypot(findings.size_noise, SIZE_BIAS * findings.rows / len(fitted))
     low, high = np.maximum(counts - Z * noise, 0), np.maximum(counts + Z * noise, 0)
-    return Estimates(np.clip(_blend(fitted, doubt, counts, noise), low, high), low, high)
+    value = np.maximum(_blend(fitted, doubt, counts, noise), 1e-9)
+    if not findings.absent:  # the total is known better than its parts
+        value *= findings.rows / value.sum()
+    return Estimates(np.clip(value, low, high), low, high)
 
 
 def shares(findings: Findings) -> Floats:
@@ -101,7 +107,11 @@ def feature_profiles(findings: Findings) -> list[Profile]:
         means = _means(findings.description.totals, encoding, doubt)
     overall = shares(findings) @ means.value
     contrast = (means.value - overall) / deviation
-    sure = ((means.low > overall) | (means.high < overall)) & (np.abs(contrast) > STANDS_OUT)
+    sure = np.abs(contrast) > STANDS_OUT * encoding.weights
+    if findings.description is None:
+        sure &= np.abs(means.value - overall) > Z * findings.centre_noise
+    else:
+        sure &= (means.low > overall) | (means.high < overall)
     return list(_profiles(encoding, means, overall, contrast * sure))
 
 

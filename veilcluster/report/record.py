@@ -32,6 +32,7 @@ def study_record(study: Study, findings: Findings, comparison: Comparison | None
         "sizes": [round(size) for size in sizes(findings).value.tolist()],
         "refinement_agreement": _plain(refinement_agreement(findings)),
         "stability": checks and _stability(checks),
+        "label_accuracy": findings.joining and findings.joining.accuracy,
         "drift": drift(study, findings) or None,
         "columns": fates(study, findings),
     }
@@ -74,6 +75,7 @@ def _common(study: Study, k: int) -> dict[str, Any]:
         "study": study.name,
         "hash": study.hash,
         "parties": study.roster,
+        "partition": study.partition,
         "k": k,
         "privacy": {
             "epsilon": privacy.epsilon if privacy.noise else None,

@@ -68,9 +68,14 @@ def study_page(study: Study, findings: Findings, comparison: Comparison | None) 
 
 def guarantee(study: Study) -> dict[str, Any]:
     """What guarantee.html needs: the cost, and ε for someone who is known to several sites."""
-    cost, sites = cost_of(study), len(study.roster)
+    cost, sites = cost_of(study), 0 if study.is_vertical else len(study.roster)
+    # Where sites share the noise of a sum, one person's rows at several of them move it together.
     exposure = {
-        count: replace(cost, rho=count * cost.rho, pure_epsilon=count * cost.pure_epsilon)
+        count: replace(
+            cost,
+            rho=count * min(count, cost.honest_parties) * cost.rho,
+            pure_epsilon=count * cost.pure_epsilon,
+        )
         for count in sorted({2, sites})
         if 1 < count <= sites
     }

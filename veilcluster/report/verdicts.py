@@ -74,7 +74,7 @@ def _not_private(study: Study, findings: Findings) -> Verdict | None:
         return Verdict(
             "There is no privacy guarantee.",
             "Rows left their sites without noise. Whoever holds the matrix, as every site does, "
-            f"can recover about {share:.0%} of their variance.",
+            f"can recover about {share:.0%} of their variance. The report plots some of them.",
         )
     if findings.model.private:
         return None
