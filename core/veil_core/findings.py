@@ -85,6 +85,14 @@ class Joining(Message):
     accuracy: dict[str, float]  # the share of each party's labels expected to be right
 
 
+class Recovery(Message):
+    """Without noise: the shares of the variance that can be rebuilt from the projected rows."""
+
+    with_matrix: float
+    with_known_rows: float
+    by_column: dict[str, float]  # with known rows
+
+
 class Findings(Message):
     """Centres are encoded rows, like the model's."""
 
@@ -108,6 +116,7 @@ class Findings(Message):
     outcomes: Totals | None
     structure: Structure | None
     checks: Checks | None = None
+    recovery: Recovery | None = None
     joining: Joining | None = None
     releases: tuple[Release, ...]
     absent: tuple[str, ...] = ()  # the parties that the study went on without

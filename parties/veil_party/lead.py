@@ -17,6 +17,7 @@ from veil_party.steps.basis import choose_space
 from veil_party.steps.choose import choose_start
 from veil_party.steps.exchange import have_clustered, have_masked, have_shifted
 from veil_party.steps.published import with_clear_columns, with_sampled_matrix
+from veil_party.steps.recovery import exact_scatter, recovery
 from veil_party.steps.refine import refine
 from veil_party.steps.score import conclude, scoring_share
 from veil_party.steps.survey import take_survey
@@ -34,6 +35,7 @@ def conduct(study: Study, gate: Gate, consortium: Consortium, progress: Progress
 
     progress("Basis")
     survey = take_survey(study, budget)
+    scatter = exact_scatter(study, budget, survey)
     sampled = with_sampled_matrix(study, gate, survey, rng)
     space = with_clear_columns(study, choose_space(sampled, budget, survey, rng))
 
@@ -53,7 +55,8 @@ def conduct(study: Study, gate: Gate, consortium: Consortium, progress: Progress
     progress("Score")
     budget.hold_back(0)
     findings = conclude(study, budget, survey, space, masked.cloud, structure, refinement, rng)
-    findings = findings.model_copy(update={"absent": tuple(consortium.absent)})
+    extras = {"absent": tuple(consortium.absent), "recovery": recovery(study, space, scatter)}
+    findings = findings.model_copy(update=extras)
     hand_out(consortium, findings)
     return findings
 

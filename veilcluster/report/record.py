@@ -35,6 +35,7 @@ def study_record(study: Study, findings: Findings, comparison: Comparison | None
         "label_accuracy": findings.joining and findings.joining.accuracy,
         "drift": drift(study, findings) or None,
         "columns": fates(study, findings),
+        "recovery": findings.recovery and findings.recovery.model_dump(),
     }
     if comparison:
         record |= {name: _plain(found) for name, found in comparison.with_originals.items()}
