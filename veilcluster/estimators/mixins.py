@@ -6,22 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.metrics import euclidean_distances
+from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from veil_core.arrays import Floats, Ints
 from veil_core.errors import InputError
-from veil_core.kernel import LocalRows, nearest
+from veil_core.kernel import LocalRows, nearest_if_finite
 from veil_core.som import as_minisom
 
 if TYPE_CHECKING:
     from minisom import MiniSom
 
+OUT_OF_RANGE = "The distances in X are too large or too small for 32-bit floats. Rescale X."
 
-def checked_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
-    """X as finite floats. `reset` records its columns, as `fit` does; otherwise they must match."""
+
+def checked_rows(estimator: Any, X: ArrayLike, *, reset: bool, finite: bool = True) -> Floats:
+    """X as floats. `reset` records its columns, as `fit` does; otherwise they must match."""
     if not reset:
         check_is_fitted(estimator)
-    rows: Floats = validate_data(estimator, X, dtype=[np.float64, np.float32], reset=reset)
+    rows: Floats = validate_data(
+        estimator, X, dtype=[np.float64, np.float32], reset=reset, ensure_all_finite=finite
+    )
     return rows
 
 
@@ -34,6 +39,22 @@ def checked_weights(sample_weight: ArrayLike | None, rows: Floats) -> Floats | N
     return weights
 
 
+def local_rows(rows: Floats, weights: Floats | None) -> LocalRows:
+    source = LocalRows(rows, weights)
+    if not source.suits_float32:
+        raise InputError(OUT_OF_RANGE)
+    return source
+
+
+def _nearest(rows: Floats, prototypes: Floats) -> Ints:
+    """The search itself notices values that are not finite, which spares a pass to find them."""
+    cells = nearest_if_finite(rows, prototypes)
+    if cells is None:
+        assert_all_finite(rows, input_name="X")
+        raise InputError(OUT_OF_RANGE)
+    return cells
+
+
 class CentresMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin):  # type: ignore[misc]
     """For estimators whose `fit` sets `cluster_centers_`."""
 
@@ -41,7 +62,7 @@ class CentresMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
 
     def predict(self, X: ArrayLike) -> Ints:
         """The index of each row's nearest centre."""
-        return nearest(checked_rows(self, X, reset=False), self.cluster_centers_)
+        return _nearest(checked_rows(self, X, reset=False, finite=False), self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> Floats:
         """Each row's distance to every centre."""
@@ -52,7 +73,7 @@ class CentresMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the sum of squared distances to the nearest centres, so higher is better."""
         rows = checked_rows(self, X, reset=False)
-        source = LocalRows(rows, checked_weights(sample_weight, rows))
+        source = local_rows(rows, checked_weights(sample_weight, rows))
         return -source.cell_sums(self.cluster_centers_).cost
 
     @property
@@ -72,7 +93,7 @@ class MapMixin(ClusterMixin):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> Ints:
         """The cluster of each row's nearest unit."""
-        units = nearest(checked_rows(self, X, reset=False), self._units())
+        units = _nearest(checked_rows(self, X, reset=False, finite=False), self._units())
         return self.unit_clusters_.ravel()[units]
 
     def to_minisom(self) -> "MiniSom":

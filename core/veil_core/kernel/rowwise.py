@@ -1,43 +1,71 @@
-"""Operations whose result for a row depends on that row and the arguments alone, bit for bit."""
+"""Operations whose result for a row depends on that row and the arguments alone, bit for bit.
+
+The privacy gate relies on that. Other rows, the row's position, the size of its batch and the
+number of threads change nothing, which rules out BLAS and any centring on the rows themselves.
+"""
 
 import numpy as np
-from numba import njit
 
 from veil_core.arrays import Floats, Ints
+from veil_core.kernel.threads import map_parts
+from veil_core.kernel.tiles import (
+    GROUP,
+    checked,
+    every_row,
+    middle,
+    multiply,
+    packed,
+    packed_prototypes,
+    round_up,
+    search,
+)
+
+# Rows are packed this many numbers at a time, so that they are still in the cache when used.
+PART_NUMBERS = 2**17
 
 
 def nearest(rows: Floats, prototypes: Floats) -> Ints:
-    cells = np.zeros(len(rows), np.int32)
-    origin = np.mean(prototypes, axis=0)
-    _nearest(_single(rows - origin), _single(prototypes - origin), cells)
-    return cells
+    """The index of each row's nearest prototype, as int32: the lowest if several tie.
+
+    A row at no finite distance from any prototype gets 0.
+    """
+    return _nearest(rows, prototypes)[0]
+
+
+def nearest_if_finite(rows: Floats, prototypes: Floats) -> Ints | None:
+    """As `nearest`, but None if any row is at no finite distance. It saves a pass to check."""
+    cells, finite = _nearest(rows, prototypes)
+    return cells if finite else None
 
 
 def project(rows: Floats, origin: Floats, matrix: Floats) -> Floats:
-    out = np.zeros((len(rows), matrix.shape[1]), np.float32)
-    _project(_single(rows - origin), _single(matrix), out)
+    """`(rows - origin) @ matrix`, as float32 in C order."""
+    columns, width = matrix.shape
+    rows = checked(rows, columns)
+    origin = np.full(columns, origin, np.float64)
+    axes = np.zeros((round_up(width, GROUP), columns), np.float32)
+    axes[:width] = matrix.T
+    out = np.empty((len(rows), width), np.float32)
+
+    def project_part(part: slice) -> None:
+        multiply(packed(rows[part], origin), every_row(part.stop - part.start), axes, out[part])
+
+    map_parts(project_part, len(rows), _part_size(columns))
     return out
 
 
-def _single(array: Floats) -> Floats:
-    return np.array(array, np.float32, order="C")
+def _nearest(rows: Floats, prototypes: Floats) -> tuple[Ints, bool]:
+    origin = middle(prototypes)
+    rows, targets = checked(rows, len(origin)), packed_prototypes(prototypes, origin)
+    cells = np.empty(len(rows), np.int32)
+
+    def search_part(part: slice) -> bool:
+        margins = np.empty(part.stop - part.start, np.float32)
+        search(packed(rows[part], origin), every_row(len(margins)), targets, cells[part], margins)
+        return not np.isnan(margins).any()
+
+    return cells, all(map_parts(search_part, len(rows), _part_size(len(origin))))
 
 
-@njit(cache=True, nogil=True)
-def _nearest(rows: Floats, prototypes: Floats, cells: Ints) -> None:
-    for row in range(len(rows)):
-        best = np.float32(np.inf)
-        for cell in range(len(prototypes)):
-            distance = np.float32(0)
-            for column in range(rows.shape[1]):
-                distance += (rows[row, column] - prototypes[cell, column]) ** 2
-            if distance < best:
-                best, cells[row] = distance, cell
-
-
-@njit(cache=True, nogil=True)
-def _project(rows: Floats, matrix: Floats, out: Floats) -> None:
-    for row in range(len(rows)):
-        for column in range(rows.shape[1]):
-            for axis in range(matrix.shape[1]):
-                out[row, axis] += rows[row, column] * matrix[column, axis]
+def _part_size(columns: int) -> int:
+    return PART_NUMBERS // max(columns, 4) + 1

@@ -1,0 +1,188 @@
+"""The inner loops. They take 16 rows at a time, one in each lane, against four prototypes.
+
+Distances are summed from differences. Expanding the square would save a subtraction, but in
+float32 it loses the small distances of a table that also has large ones.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+
+from veil_core.arrays import Floats, Ints
+from veil_core.kernel.lanes import (
+    WIDTH,
+    Lanes,
+    add_product,
+    add_squared_gap,
+    if_less,
+    load,
+    prefetch,
+    root,
+    scatter,
+    spread,
+    spread_from,
+    store,
+    transpose,
+)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Four running totals hide the delay of a multiply-add and still fit AVX2's registers.
+GROUP = 4
+# A margin is cut by this share of the distance, which is more than float32 rounding adds to it.
+ROUNDING = 1e-4
+# A median of this many points is central enough, and costs next to nothing.
+ORIGIN_SAMPLE = 15
+CACHE_LINE = 16  # numbers of four bytes
+# Distances between these two can be squared and added up in float32.
+SHORTEST, LONGEST = 1e-15, 1e15
+
+
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def compiled(function: F) -> F:
+    return cast(F, njit(**_OPTIONS)(function))
+
+
+def compiled_sums(function: F) -> F:
+    """As `compiled`, but free to reorder additions, which lets LLVM vectorise a sum."""
+    return cast(F, njit(fastmath={"reassoc"}, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    return cast(F, njit(inline="always")(function))
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
+
+
+def checked(rows: Floats, columns: int) -> Floats:
+    """The compiled loops check no index, so shapes must be right before they run."""
+    if rows.ndim != 2 or rows.shape[1] != columns:
+        raise ValueError(f"Expected rows of {columns} columns, not {rows.shape[1:]}.")
+    return rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False)
+
+
+def middle(points: Floats) -> Floats:
+    """An origin among the points, around which float32 keeps their detail.
+
+    It is a median, so that one far point cannot drag it away.
+    """
+    sample = np.sort(points[:: len(points) // ORIGIN_SAMPLE + 1], axis=0)
+    return sample[len(sample) // 2].astype(np.float64) if len(sample) else np.zeros(points.shape[1])
+
+
+def packed(rows: Floats, origin: Floats) -> Floats:
+    """`rows - origin` as float32, widened with zeros to a multiple of four columns."""
+    out = np.empty((len(rows), round_up(rows.shape[1], 4)), np.float32)
+    shift(rows, origin, out)
+    return out
+
+
+def packed_prototypes(prototypes: Floats, origin: Floats) -> Floats:
+    """`prototypes - origin` as float32, with infinitely far ones to fill the last group."""
+    if prototypes.ndim != 2 or not len(prototypes) or prototypes.shape[1] != len(origin):
+        raise ValueError(f"Expected prototypes of {len(origin)} columns, not {prototypes.shape}.")
+    out = np.empty((round_up(len(prototypes), GROUP), len(origin)), np.float32)
+    shift(np.ascontiguousarray(prototypes, np.float64), origin, out)
+    out[len(prototypes) :] = np.inf
+    return out
+
+
+@compiled
+def shift(rows: Floats, origin: Floats, out: Floats) -> None:
+    """Write `rows - origin` to `out`, and zeros to its further columns."""
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            out[row, column] = rows[row, column] - origin[column]
+        for column in range(rows.shape[1], out.shape[1]):
+            out[row, column] = 0
+
+
+def every_row(count: int) -> Ints:
+    """Picks of all the rows. Picks are row numbers, the last repeated to fill the last tile."""
+    picks = np.arange(round_up(count, WIDTH))
+    picks[count:] = count - 1
+    return picks
+
+
+@inlined
+def load_tile(rows: Any, picks: Ints, at: int, tile: Any) -> None:
+    """Put the rows `picks[at : at + 16]` in the lanes of `tile`, and send for the next ones."""
+    if at + 2 * WIDTH < len(picks):
+        for column in range(0, rows.shape[1], CACHE_LINE):
+            for lane in range(WIDTH):
+                prefetch(rows, picks[np.uintp(at + 2 * WIDTH + lane)], column)
+    transpose(rows, rows.shape[1], picks, at, tile)
+
+
+@inlined
+def add_over_columns(add: Any, totals: Any, tile: Any, table: Any, first: int) -> Any:
+    """Fold the tile's columns into four totals, one for each row of `table` from `first` on."""
+    a, b, c, d = totals
+    for column in range(table.shape[1]):
+        values = load(tile, column, 0)
+        a = add(a, values, spread_from(table, first, column))
+        b = add(b, values, spread_from(table, first + 1, column))
+        c = add(c, values, spread_from(table, first + 2, column))
+        d = add(d, values, spread_from(table, first + 3, column))
+    return a, b, c, d
+
+
+@inlined
+def squared_distances(tile: Floats, prototypes: Floats, first: int) -> Any:
+    zero = spread(np.float32(0))
+    return add_over_columns(add_squared_gap, (zero, zero, zero, zero), tile, prototypes, first)
+
+
+@inlined
+def lowest_two(score: Lanes, best: Lanes, second: Lanes) -> Any:
+    loser = if_less(score, best, best, score)
+    return if_less(score, best, score, best), if_less(loser, second, loser, second)
+
+
+@compiled
+def search(rows: Floats, picks: Ints, prototypes: Floats, cells: Ints, margins: Floats) -> None:
+    """Set the cell of each picked row, and its margin: how much further the runner-up is.
+
+    Where no prototype is at a finite distance, the cell is 0 and the margin NaN.
+    """
+    tile = np.empty((rows.shape[1], WIDTH), np.float32)
+    for at in range(0, len(picks), WIDTH):
+        load_tile(rows, picks, at, tile)
+        best = second = spread(np.float32(np.inf))
+        cell = spread(np.int32(0))
+        for first in range(0, len(prototypes), GROUP):
+            squares = squared_distances(tile, prototypes, first)
+            for i in range(GROUP):
+                cell = if_less(squares[i], best, spread(np.int32(first + i)), cell)
+                best, second = lowest_two(squares[i], best, second)
+        margin = add_product(root(second), root(best), spread(np.float32(-1 - ROUNDING)))
+        scatter(cell, picks, at, cells)
+        scatter(margin, picks, at, margins)
+
+
+@compiled
+def multiply(rows: Floats, picks: Ints, axes: Floats, out: Floats) -> None:
+    """`out[picks] = rows[picks] @ axes.T`, but for the axes that only fill the last group."""
+    tile = np.empty((rows.shape[1], WIDTH), np.float32)
+    products = np.empty((len(axes), WIDTH), np.float32)
+    zero = spread(np.float32(0))
+    for at in range(0, len(picks), WIDTH):
+        load_tile(rows, picks, at, tile)
+        for first in range(0, len(axes), GROUP):
+            totals = add_over_columns(add_product, (zero, zero, zero, zero), tile, axes, first)
+            for i in range(GROUP):
+                store(totals[i], products, first + i, 0)
+        for axis in range(out.shape[1]):
+            for lane in range(WIDTH):
+                out[np.uintp(picks[np.uintp(at + lane)]), axis] = products[axis, lane]
