@@ -1,0 +1,1 @@
+"""The experiments of the two published methods, run on the product's own pipeline."""
