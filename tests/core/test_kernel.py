@@ -90,8 +90,11 @@ def test_a_rows_result_ignores_its_neighbours_and_its_place():
         assert project(batch, prototypes[0], matrix)[1:-1].tobytes() == projected[picks].tobytes()
 
 
-def test_layout_and_float_type_change_nothing():
-    rows, prototypes, matrix = near_ties(100)
+@pytest.mark.parametrize("centred", [False, True])
+def test_layout_and_float_type_change_nothing(centred):
+    rows, prototypes, matrix = near_ties(100, columns=8)
+    if centred:  # float32 rows are then searched in place
+        prototypes = np.vstack([prototypes, -prototypes, 2 * prototypes])
     rows = rows.astype(np.float32)
     for same in [*layouts(rows), rows.astype(np.float64)]:
         for same_prototypes in layouts(prototypes):

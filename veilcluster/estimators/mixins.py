@@ -1,6 +1,6 @@
 """What a fitted estimator can do, whether it was fitted privately or plainly."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +17,12 @@ from veil_core.som import as_minisom
 if TYPE_CHECKING:
     from minisom import MiniSom
 
-OUT_OF_RANGE = "The distances in X are too large or too small for 32-bit floats. Rescale X."
-
 
 def checked_rows(estimator: Any, X: ArrayLike, *, reset: bool, finite: bool = True) -> Floats:
-    """X as floats. `reset` records its columns, as `fit` does; otherwise they must match."""
+    """X as floats. `reset` records its columns, as `fit` does; otherwise they must match.
+
+    The kernel notices values that are not finite, so its callers can spare that pass over X.
+    """
     if not reset:
         check_is_fitted(estimator)
     rows: Floats = validate_data(
@@ -42,17 +43,20 @@ def checked_weights(sample_weight: ArrayLike | None, rows: Floats) -> Floats | N
 def local_rows(rows: Floats, weights: Floats | None) -> LocalRows:
     source = LocalRows(rows, weights)
     if not source.suits_float32:
-        raise InputError(OUT_OF_RANGE)
+        _refuse(rows)
     return source
 
 
 def _nearest(rows: Floats, prototypes: Floats) -> Ints:
-    """The search itself notices values that are not finite, which spares a pass to find them."""
     cells = nearest_if_finite(rows, prototypes)
     if cells is None:
-        assert_all_finite(rows, input_name="X")
-        raise InputError(OUT_OF_RANGE)
+        _refuse(rows)
     return cells
+
+
+def _refuse(rows: Floats) -> NoReturn:
+    assert_all_finite(rows, input_name="X")
+    raise InputError("The distances in X are too large or too small for 32-bit floats. Rescale X.")
 
 
 class CentresMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin):  # type: ignore[misc]
@@ -72,7 +76,7 @@ class CentresMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the sum of squared distances to the nearest centres, so higher is better."""
-        rows = checked_rows(self, X, reset=False)
+        rows = checked_rows(self, X, reset=False, finite=False)
         source = local_rows(rows, checked_weights(sample_weight, rows))
         return -source.cell_sums(self.cluster_centers_).cost
 

@@ -66,7 +66,7 @@ class KMeans(CentresMixin, BaseEstimator):  # type: ignore[misc]
         _require_counts(n_clusters=self.n_clusters, n_init=self.n_init, max_iter=self.max_iter)
         if not (isinstance(self.tol, Real) and self.tol >= 0):
             raise InputError(f"tol must be a number, 0 or more, not {self.tol!r}.")
-        rows = checked_rows(self, X, reset=True)
+        rows = checked_rows(self, X, reset=True, finite=False)
         _require_at_most(self.n_clusters, len(rows), "the number of rows, n_samples")
         weights = checked_weights(sample_weight, rows)
         source = local_rows(rows, weights)
@@ -132,7 +132,7 @@ class SOM(MapMixin, BaseEstimator):  # type: ignore[misc]
         if self.n_clusters is not None:
             _require_counts(n_clusters=self.n_clusters)
             _require_at_most(self.n_clusters, self.shape[0] * self.shape[1], "the number of units")
-        rows = checked_rows(self, X, reset=True)
+        rows = checked_rows(self, X, reset=True, finite=False)
         weights = checked_weights(sample_weight, rows)
         source = local_rows(rows, weights)
         start = som.plane_start(rows, self.shape, weights)

@@ -136,6 +136,13 @@ def root(builder: Any, lanes: Value) -> Value:
     return _call(builder, "sqrt", lanes)
 
 
+@_instruction(lambda lanes: types.float32)
+def largest(builder: Any, lanes: Value) -> Value:
+    kind = ir.FunctionType(ir.FloatType(), [lanes.type])
+    name = f"llvm.vector.reduce.fmax.v{WIDTH}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [lanes])
+
+
 @_instruction(lambda a, b, then, otherwise: then)
 def if_less(builder: Any, a: Value, b: Value, then: Value, otherwise: Value) -> Value:
     """`then` in the lanes where `a < b`, which is false of NaN, and `otherwise` in the rest."""

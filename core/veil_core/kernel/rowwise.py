@@ -7,17 +7,18 @@ number of threads change nothing, which rules out BLAS and any centring on the r
 import numpy as np
 
 from veil_core.arrays import Floats, Ints
+from veil_core.kernel.lanes import WIDTH
 from veil_core.kernel.threads import map_parts
 from veil_core.kernel.tiles import (
     GROUP,
     checked,
     every_row,
+    label,
     middle,
     multiply,
     packed,
     packed_prototypes,
     round_up,
-    search,
 )
 
 # Rows are packed this many numbers at a time, so that they are still in the cache when used.
@@ -57,15 +58,16 @@ def project(rows: Floats, origin: Floats, matrix: Floats) -> Floats:
 def _nearest(rows: Floats, prototypes: Floats) -> tuple[Ints, bool]:
     origin = middle(prototypes)
     rows, targets = checked(rows, len(origin)), packed_prototypes(prototypes, origin)
-    cells = np.empty(len(rows), np.int32)
+    cells = np.empty(round_up(len(rows), WIDTH), np.int32)
 
-    def search_part(part: slice) -> bool:
-        margins = np.empty(part.stop - part.start, np.float32)
-        search(packed(rows[part], origin), every_row(len(margins)), targets, cells[part], margins)
-        return not np.isnan(margins).any()
+    def label_part(part: slice) -> bool:
+        picks = every_row(part.stop - part.start)
+        return label(packed(rows[part], origin), picks, targets, cells[part.start :])
 
-    return cells, all(map_parts(search_part, len(rows), _part_size(len(origin))))
+    finite = all(map_parts(label_part, len(rows), _part_size(len(origin))))
+    return cells[: len(rows)], finite
 
 
 def _part_size(columns: int) -> int:
-    return PART_NUMBERS // max(columns, 4) + 1
+    """Whole tiles, so that no part writes into the next."""
+    return round_up(PART_NUMBERS // max(columns, 4) + 1, WIDTH)

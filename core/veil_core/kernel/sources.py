@@ -1,5 +1,6 @@
 """Rows that can be added up per prototype, wherever they are kept."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Lock
@@ -85,7 +86,8 @@ class LocalRows:
         self._squares = sum(squares)
         longest = max(largest) ** 0.5
         self._tracker = CellTracker(self._rows, longest, self._part_size)
-        self.suits_float32 = longest == 0 or SHORTEST < longest < LONGEST
+        in_range = longest == 0 or SHORTEST < longest < LONGEST
+        self.suits_float32 = in_range and math.isfinite(self._squares)
 
     def cell_sums(self, prototypes: Floats) -> CellSums:
         with self._lock:

@@ -17,6 +17,7 @@ from veil_core.kernel.lanes import (
     add_product,
     add_squared_gap,
     if_less,
+    largest,
     load,
     prefetch,
     root,
@@ -35,6 +36,8 @@ GROUP = 4
 ROUNDING = 1e-4
 # A median of this many points is central enough, and costs next to nothing.
 ORIGIN_SAMPLE = 15
+# Points within this many times their own spread of zero lose at most two bits if left uncentred.
+NEAR_ZERO = 4
 CACHE_LINE = 16  # numbers of four bytes
 # Distances between these two can be squared and added up in float32.
 SHORTEST, LONGEST = 1e-15, 1e15
@@ -73,18 +76,30 @@ def checked(rows: Floats, columns: int) -> Floats:
 
 
 def middle(points: Floats) -> Floats:
-    """An origin among the points, around which float32 keeps their detail.
+    """An origin around which float32 keeps the points' detail: zero if that is near enough.
 
-    It is a median, so that one far point cannot drag it away.
+    It rests on medians, so that one far point cannot drag it away.
     """
-    sample = np.sort(points[:: len(points) // ORIGIN_SAMPLE + 1], axis=0)
-    return sample[len(sample) // 2].astype(np.float64) if len(sample) else np.zeros(points.shape[1])
+    sample = points[:: len(points) // ORIGIN_SAMPLE + 1].astype(np.float64)
+    if len(sample):
+        median = np.sort(sample, axis=0)[len(sample) // 2]
+        with np.errstate(invalid="ignore", over="ignore"):
+            typical = np.sort(np.abs(sample - median).max(axis=1))[len(sample) // 2]
+            if np.abs(median).max() > NEAR_ZERO * typical:
+                return np.asarray(median)
+    return np.zeros(points.shape[1])
 
 
 def packed(rows: Floats, origin: Floats) -> Floats:
-    """`rows - origin` as float32, widened with zeros to a multiple of four columns."""
-    out = np.empty((len(rows), round_up(rows.shape[1], 4)), np.float32)
-    shift(rows, origin, out)
+    """`rows - origin` as float32 in C order, widened with zeros to a multiple of four columns."""
+    shape = (len(rows), round_up(rows.shape[1], 4))
+    ready = rows.dtype == np.float32 and rows.shape == shape and rows.flags.c_contiguous
+    if ready and not origin.any():
+        out = rows.view()
+    else:
+        out = np.empty(shape, np.float32)
+        shift(rows, origin, out)
+    out.flags.writeable = False  # always, or numba would compile each loop for both kinds
     return out
 
 
@@ -150,22 +165,39 @@ def lowest_two(score: Lanes, best: Lanes, second: Lanes) -> Any:
     return if_less(score, best, score, best), if_less(loser, second, loser, second)
 
 
+@inlined
+def two_nearest(tile: Floats, prototypes: Floats) -> Any:
+    """Each lane's cell, 0 if no distance is finite, and its two lowest squared distances."""
+    best = second = spread(np.float32(np.inf))
+    cell = spread(np.int32(0))
+    for first in range(0, len(prototypes), GROUP):
+        squares = squared_distances(tile, prototypes, first)
+        for i in range(GROUP):
+            cell = if_less(squares[i], best, spread(np.int32(first + i)), cell)
+            best, second = lowest_two(squares[i], best, second)
+    return cell, best, second
+
+
+@compiled
+def label(rows: Floats, picks: Ints, prototypes: Floats, cells: Ints) -> bool:
+    """Set `cells[i]` for each `rows[picks[i]]`. False if any row is at no finite distance."""
+    tile = np.empty((rows.shape[1], WIDTH), np.float32)
+    furthest = spread(np.float32(0))
+    for at in range(0, len(picks), WIDTH):
+        load_tile(rows, picks, at, tile)
+        cell, best, _ = two_nearest(tile, prototypes)
+        store(cell, cells, at)
+        furthest = if_less(furthest, best, best, furthest)
+    return bool(largest(furthest) < np.inf)
+
+
 @compiled
 def search(rows: Floats, picks: Ints, prototypes: Floats, cells: Ints, margins: Floats) -> None:
-    """Set the cell of each picked row, and its margin: how much further the runner-up is.
-
-    Where no prototype is at a finite distance, the cell is 0 and the margin NaN.
-    """
+    """Set the cell of each picked row, and its margin: how much further the runner-up is."""
     tile = np.empty((rows.shape[1], WIDTH), np.float32)
     for at in range(0, len(picks), WIDTH):
         load_tile(rows, picks, at, tile)
-        best = second = spread(np.float32(np.inf))
-        cell = spread(np.int32(0))
-        for first in range(0, len(prototypes), GROUP):
-            squares = squared_distances(tile, prototypes, first)
-            for i in range(GROUP):
-                cell = if_less(squares[i], best, spread(np.int32(first + i)), cell)
-                best, second = lowest_two(squares[i], best, second)
+        cell, best, second = two_nearest(tile, prototypes)
         margin = add_product(root(second), root(best), spread(np.float32(-1 - ROUNDING)))
         scatter(cell, picks, at, cells)
         scatter(margin, picks, at, margins)
