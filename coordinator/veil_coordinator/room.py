@@ -22,7 +22,7 @@ from veil_core.envelopes import COORDINATOR, LARGEST_BODY, Envelope
 from veil_core.errors import ProtocolError, StudyFailed
 from veil_core.job_messages import CLUSTER, FINISH, POINTS
 from veil_core.study import Study
-from veil_core.transport import listed
+from veil_core.transport import HASH_SHOWN, listed
 from veil_protos import relay_pb2 as pb
 
 MOST_STEPS = 5000  # from one sender to one recipient
@@ -38,7 +38,6 @@ class Room:
         self.study, self.ticket, self.opener = study, ticket, opener
         self.absent: list[str] = []
         self.why_halted = ""  # a halt is never final: joining again lifts it
-        self._halted_by: str | None = None
         self._mailbox = mailbox
         self._joined = mailbox.joined(ticket)
         self._digests: dict[tuple[str, str, str], bytes] = {}
@@ -68,7 +67,7 @@ class Room:
         if self.finished:
             return []
         if not self.gathered:
-            return [name for name in self.study.roster if name not in {*self._joined, *self.absent}]
+            return sorted(set(self.study.roster) - self._joined - set(self.absent))
         return sorted({name for name, _ in self._unanswered}) or [self.study.lead]
 
     def status(self) -> pb.StudyStatus:
@@ -90,17 +89,15 @@ class Room:
         )
 
     def log(self, event: str, **facts: object) -> None:
-        log(event, study=self.study.hash[:12], **facts)
+        log(event, study=self.study.hash[:HASH_SHOWN], **facts)
 
     def join(self, party: str) -> None:
         self._mailbox.join(self.ticket, party)
         was_gathered, is_new = self.gathered, party not in self._joined
         self._joined.add(party)
-        lifts_halt = bool(self.why_halted) and self._halted_by in (None, party)
-        if lifts_halt:
-            self.why_halted = ""
-        if is_new or lifts_halt:  # a site that keeps crashing must not put the deadline off
+        if is_new or self.why_halted:  # a site that keeps crashing must not put the deadline off
             self._last_progress = time.monotonic()
+        self.why_halted = ""
         self.log("joined", party=party)
         if self.gathered and not was_gathered:
             self._ring_all()
@@ -109,10 +106,10 @@ class Room:
         why = WHY_LEFT.get(reason, "it met a fault of its own")
         self.log("left", party=party, why=why)
         if not self.finished and not self.why_halted and not self._can_spare([party]):
-            self.halt(f"`{party}` stopped: {why}", by=party)
+            self.halt(f"`{party}` stopped: {why}")
 
-    def halt(self, why: str, by: str | None = None) -> None:
-        self.why_halted, self._halted_by = why, by
+    def halt(self, why: str) -> None:
+        self.why_halted = why
         self.log("halted", why=why)
         self._ring_all()
 

@@ -69,6 +69,7 @@ async def _serve(
         options = [
             *keepalive_options(),
             ("grpc.so_reuseport", 0),  # else a second coordinator shares the port unnoticed
+            ("grpc.server_handshake_timeout_ms", 20_000),
             ("grpc.max_concurrent_streams", 32),
         ]
         server = grpc.aio.server(options=options)

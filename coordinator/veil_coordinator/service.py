@@ -150,6 +150,8 @@ class Service(RelayServicer):
         except (Refused, ProtocolError, StudyFailed, Busy) as error:
             log("refused", party=caller.name, why=str(error))
             await context.abort(_CODES[type(error)], str(error))
+        except grpc.aio.InternalError:
+            log("hung up", party=caller.name)
         except Exception:
             log("fault", party=caller.name, trace=traceback.format_exc())
             await context.abort(_CODES[Busy], "the coordinator met a fault; its log says which")

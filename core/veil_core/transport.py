@@ -19,6 +19,7 @@ VERSION = metadata.version("veilcluster")
 PIECE = 2**20  # well under gRPC's limit of 4 MiB, and as fast as larger pieces
 PING_SECONDS = 30.0  # firewalls commonly drop a connection after a silent minute
 NAMES_SHOWN = 10
+HASH_SHOWN = 16  # digits of a study's hash, where it only tells studies apart
 
 
 @dataclass(frozen=True)

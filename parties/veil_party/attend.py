@@ -1,4 +1,4 @@
-"""A real site's day in a study: the checks at home, the wait for the others, and its part."""
+"""A real site in a study: the checks at home, the wait for the others, and its part."""
 
 import hashlib
 from contextlib import closing
@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from veil_core.envelopes import Envelope, Link
-from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed
+from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.findings import Findings
 from veil_core.study import Study
 from veil_party.accounting import cost_of
-from veil_party.grpc_link import GrpcLink, Notify
+from veil_party.grpc_link import GrpcLink, Halted, Notify
 from veil_party.lead import Progress
 from veil_party.ledger import Ledger
 from veil_party.protocol import take_part
@@ -77,7 +77,7 @@ def attend(
                 return (
                     take_part_vertically(*part) if study.is_vertical else (take_part(*part), table)
                 )
-            except StudyFailed:
+            except Halted:
                 raise
             except Exception as error:
                 link.leave(_reason(error))

@@ -11,7 +11,7 @@ from veil_core.errors import InputError, VeilError
 from veil_core.study import Study
 from veil_core.tls.certificates import fingerprint
 from veil_core.tls.kit import read_kit
-from veil_core.transport import VERSION, version_problem
+from veil_core.transport import HASH_SHOWN, VERSION, version_problem
 from veil_party.attend import check_allowed, check_approved, checked_table
 from veil_party.enquiries import greeting, rival_problem, statuses
 from veil_party.ledger import Ledger
@@ -101,7 +101,7 @@ def _approval(site: Site, study: Study) -> Iterator[str]:
 def _hash(site: Site, study: Study) -> Iterator[str]:
     if problem := rival_problem(study, statuses(site.route())):
         raise InputError(f"study hash: {problem}")
-    yield f"study hash: {study.hash[:16]}, and no site waits with another version"
+    yield f"study hash: {study.hash[:HASH_SHOWN]}, and no site waits with another version"
 
 
 def _table(site: Site, study: Study) -> Iterator[str]:

@@ -7,7 +7,7 @@ import grpc
 
 from veil_core.errors import Refused
 from veil_core.study import Study
-from veil_core.transport import listed, printable
+from veil_core.transport import HASH_SHOWN, listed, printable
 from veil_party.route import PROBE_SECONDS, Blocked, Route
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayStub
@@ -37,7 +37,9 @@ def _asking(route: Route) -> Iterator[RelayStub]:
 
 
 def describe(status: pb.StudyStatus) -> str:
-    title = f"{status.study_hash[:16]}  {status.name}" + f" (run {status.run})" * (status.run > 1)
+    title = f"{status.study_hash[:HASH_SHOWN]}  {status.name}" + f" (run {status.run})" * (
+        status.run > 1
+    )
     if status.state == pb.STATE_FINISHED:
         state = "finished"
     elif status.state == pb.STATE_HALTED:
@@ -60,9 +62,9 @@ def rival_problem(study: Study, known: list[pb.StudyStatus]) -> str | None:
     for other in known:
         is_namesake = (other.name, other.run) == (study.name, study.run)
         if is_namesake and other.state == pb.STATE_GATHERING and other.study_hash != study.hash:
+            ours, theirs = study.hash[:HASH_SHOWN], printable(other.study_hash[:HASH_SHOWN])
             return (
-                f"this site's copy is {study.hash[:16]}, but a site has joined another version, "
-                f"{printable(other.study_hash[:16])}. All must use the same file; if that one is "
-                "abandoned, raise `run`"
+                f"this site's copy is {ours}, but a site has joined another version, {theirs}. "
+                "All must use the same file; if that one is abandoned, raise `run`"
             )
     return None

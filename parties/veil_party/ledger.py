@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 from veil_core.errors import InputError, Refused
 from veil_party.accounting import Cost, exact
 
 FORMAT = 1
 LOCK_SECONDS = 600  # another run holds the lock while it computes one answer
+LARGEST_PIECE = 2**26  # SQLite stores no value over a gigabyte, and masked rows can be more
 
 _TABLES = (
     """CREATE TABLE charges (
@@ -20,7 +22,9 @@ _TABLES = (
         neighbours TEXT, honest_parties INTEGER, noise INTEGER)""",
     """CREATE TABLE answers (
         study TEXT REFERENCES charges, step TEXT, time TEXT, query TEXT, currency TEXT,
-        share INTEGER, body BLOB, PRIMARY KEY (study, step))""",
+        share INTEGER, PRIMARY KEY (study, step))""",
+    """CREATE TABLE pieces (
+        study TEXT, step TEXT, start INTEGER, body BLOB, PRIMARY KEY (study, step, start))""",
     "CREATE TABLE tables (study TEXT PRIMARY KEY, digest TEXT)",
     "CREATE TABLE decisions (study TEXT, name TEXT, time TEXT, person TEXT, approved INTEGER)",
     """CREATE TABLE sendings (
@@ -66,35 +70,38 @@ class Ledger:
     """Without a path it lasts as long as the object, which suits one `fit` of an estimator."""
 
     def __init__(self, path: Path | None = None) -> None:
+        self._path = path
         try:
             if path and not path.exists():
                 path.touch(mode=0o600)
             self._database = sqlite3.connect(
                 path or ":memory:", LOCK_SECONDS, isolation_level=None, check_same_thread=False
             )
-            with self.locked():
-                (found,) = self._database.execute("PRAGMA user_version").fetchone()
-                if found == 0:
-                    for table in _TABLES:
-                        self._database.execute(table)
-                    self._database.execute(f"PRAGMA user_version = {FORMAT}")
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"{path}: cannot be opened as a ledger: {error}") from None
+        with self.locked():
+            [(found,)] = self._run("PRAGMA user_version")
+            if found == 0:
+                for statement in (*_TABLES, f"PRAGMA user_version = {FORMAT}"):
+                    self._run(statement)
         if found > FORMAT:
             raise InputError(f"{path}: written by a newer veilcluster; upgrade to open it")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes out, and make the block's changes all or nothing."""
-        self._database.execute("BEGIN IMMEDIATE")
-        with self._database:
+        self._run("BEGIN IMMEDIATE")
+        try:
             yield
+            self._run("COMMIT")
+        finally:
+            self._database.rollback()
 
     def close(self) -> None:
         self._database.close()
 
     def charges(self) -> list[Charge]:
-        rows = self._database.execute("SELECT * FROM charges ORDER BY rowid")
+        rows = self._run("SELECT * FROM charges ORDER BY rowid")
         return [
             Charge(
                 study, name, time, Cost(Fraction(rho), Fraction(pure), rule, honest, bool(noise))
@@ -110,8 +117,7 @@ class Ledger:
         )
 
     def is_charged(self, study: str) -> bool:
-        found = self._database.execute("SELECT 1 FROM charges WHERE study = ?", [study])
-        return found.fetchone() is not None
+        return bool(self._run("SELECT 1 FROM charges WHERE study = ?", study))
 
     def total_with(self, study: str, cost: Cost) -> Cost:
         """The total once the study with this hash is paid for, as it may be already."""
@@ -134,18 +140,15 @@ class Ledger:
         with self.locked():
             self.check_room(study, name, cost, cap, delta)
             amounts = str(cost.rho), str(cost.pure_epsilon)
-            self._database.execute(
-                "INSERT OR IGNORE INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (study, name, _now(), *amounts, cost.neighbours, cost.honest_parties, cost.noise),
-            )
+            row = study, name, _now(), *amounts, cost.neighbours, cost.honest_parties, cost.noise
+            self._run("INSERT OR IGNORE INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
     def decide(self, study: str, name: str, by: str, *, approved: bool) -> None:
-        self._database.execute(
-            "INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", (study, name, _now(), by, approved)
-        )
+        row = study, name, _now(), by, approved
+        self._run("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", *row)
 
     def decisions(self) -> list[Decision]:
-        rows = self._database.execute("SELECT * FROM decisions ORDER BY rowid")
+        rows = self._run("SELECT * FROM decisions ORDER BY rowid")
         return [Decision(study, name, time, by, bool(yes)) for study, name, time, by, yes in rows]
 
     def is_approved(self, study: str) -> bool:
@@ -153,41 +156,50 @@ class Ledger:
         return latest.get(study, False)
 
     def table_digest(self, study: str) -> str | None:
-        found = self._database.execute("SELECT digest FROM tables WHERE study = ?", [study])
-        return next((digest for (digest,) in found.fetchall()), None)
+        found = self._run("SELECT digest FROM tables WHERE study = ?", study)
+        return next((digest for (digest,) in found), None)
 
     def record_table(self, study: str, digest: str) -> None:
-        self._database.execute("INSERT OR IGNORE INTO tables VALUES (?, ?)", (study, digest))
+        self._run("INSERT OR IGNORE INTO tables VALUES (?, ?)", study, digest)
 
     def record_sending(self, study: str, recipient: str, step: str, size: int, sha256: str) -> None:
         """Sending the same bytes again, as after a restart, adds no entry."""
-        self._database.execute(
-            "INSERT OR IGNORE INTO sendings VALUES (?, ?, ?, ?, ?, ?)",
-            (study, _now(), recipient, step, size, sha256),
-        )
+        row = study, _now(), recipient, step, size, sha256
+        self._run("INSERT OR IGNORE INTO sendings VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def sendings(self) -> list[Sending]:
-        rows = self._database.execute("SELECT * FROM sendings ORDER BY rowid")
+        rows = self._run("SELECT * FROM sendings ORDER BY rowid")
         return [Sending(*row) for row in rows]
 
     def answer(self, study: str, step: str) -> StoredAnswer | None:
-        found = self._database.execute(
-            "SELECT query, body FROM answers WHERE study = ? AND step = ?", (study, step)
-        ).fetchone()
-        return StoredAnswer(*found) if found else None
+        found = self._run("SELECT query FROM answers WHERE study = ? AND step = ?", study, step)
+        if not found:
+            return None
+        pieces = self._run(
+            "SELECT body FROM pieces WHERE study = ? AND step = ? ORDER BY start", study, step
+        )
+        return StoredAnswer(found[0][0], b"".join(piece for (piece,) in pieces))
 
     def spent(self, study: str, currency: str) -> int:
         """The shares of the study's ρ, or of its pure ε, that its stored answers used."""
-        (shares,) = self._database.execute(
-            "SELECT sum(share) FROM answers WHERE study = ? AND currency = ?", (study, currency)
-        ).fetchone()
-        return int(shares or 0)
+        shares = self._run(
+            "SELECT share FROM answers WHERE study = ? AND currency = ?", study, currency
+        )
+        return sum(share for (share,) in shares)
 
     def store(self, study: str, step: str, answer: StoredAnswer, currency: str, share: int) -> None:
-        self._database.execute(
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (study, step, _now(), answer.query, currency, share, answer.body),
-        )
+        """Call this inside `locked`."""
+        row = study, step, _now(), answer.query, currency, share
+        self._run("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", *row)
+        for start in range(0, len(answer.body), LARGEST_PIECE):
+            piece = memoryview(answer.body)[start : start + LARGEST_PIECE]
+            self._run("INSERT INTO pieces VALUES (?, ?, ?, ?)", study, step, start, piece)
+
+    def _run(self, sql: str, *values: object) -> list[Any]:
+        try:
+            return self._database.execute(sql, values).fetchall()
+        except sqlite3.Error as error:  # such as a full disk, or a file that is no ledger
+            raise InputError(f"{self._path}: cannot be used as a ledger: {error}") from None
 
 
 def _now() -> str:

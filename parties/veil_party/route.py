@@ -55,6 +55,8 @@ class Route:
 
     def probe(self) -> Iterator[str]:
         """Yield each stage that works. The first that does not raises Blocked or Refused."""
+        if problem := date_problem(self.kit.certificate):  # it may have expired during a long wait
+            raise InputError(f"this site's certificate {problem}")
         first = proxy_address(self.proxy) if self.proxy else self.address
         try:
             socket.getaddrinfo(first.host, first.port)

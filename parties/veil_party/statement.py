@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from fractions import Fraction
 
-from veil_core.transport import printable
+from veil_core.transport import HASH_SHOWN, printable
 from veil_party.accounting import Cost, epsilon_of, exact, rho_for
 from veil_party.ledger import Charge, Ledger
 from veil_party.policy import Policy
@@ -17,7 +17,7 @@ def statement(ledger: Ledger, policy: Policy) -> Iterator[str]:
     for charge in charges:
         sizes = [sending.size for sending in sendings if sending.study == charge.study]
         yield (
-            f"{charge.time[:10]}  {charge.study[:16]}  {printable(charge.name)}: "
+            f"{charge.time[:10]}  {charge.study[:HASH_SHOWN]}  {printable(charge.name)}: "
             f"{_price(charge, policy)}; {len(sizes):,} messages, {sum(sizes):,} bytes"
         )
     total = ledger.total()
@@ -29,6 +29,8 @@ def statement(ledger: Ledger, policy: Policy) -> Iterator[str]:
     yield (
         f"Left: room for a `groups` or `joint` study of ε = {left:g}." if left else "Left: nothing."
     )
+    if any(charge.cost.neighbours == "replace" for charge in charges):
+        yield "A study showed the exact number of rows: it hid people's values, not their presence."
     if not all(charge.cost.noise for charge in charges):
         yield "A study ran without noise, so these figures do not bound what has been revealed."
 

@@ -13,7 +13,7 @@ from network.harness import PATIENCE, in_thread
 from veil_core.errors import InputError, Refused
 from veil_core.study import read_study
 from veil_party.accounting import Cost, cost_of, epsilon_of, exact
-from veil_party.ledger import Ledger
+from veil_party.ledger import Ledger, StoredAnswer
 from veil_party.policy import Policy
 from veil_party.statement import statement
 
@@ -127,3 +127,20 @@ def test_the_audit_log_holds_what_was_sent_and_a_second_run_needs_budget(network
     again.write_text(net.study.changed(run=2).to_toml())
     status, printed = command("approve", again, *site)
     assert (status, "past its cap" in printed) == (2, True)
+
+
+def test_an_answer_larger_than_one_piece_comes_back_whole(monkeypatch):
+    monkeypatch.setattr("veil_party.ledger.LARGEST_PIECE", 7)
+    ledger = Ledger()
+    for step, body in (("long", bytes(range(100))), ("empty", b"")):
+        with ledger.locked():
+            ledger.store("study", step, StoredAnswer("query", body), "rho", 1)
+        assert ledger.answer("study", step) == StoredAnswer("query", body)
+
+
+def test_a_file_that_is_no_ledger_is_named_and_left_alone(tmp_path):
+    path = tmp_path / "patients.csv"
+    path.write_text(text := "age,sbp\n" * 100)
+    with pytest.raises(InputError, match=r"patients\.csv: cannot be used as a ledger"):
+        Ledger(path)
+    assert path.read_text() == text

@@ -1,5 +1,6 @@
 """What the coordinator accepts, keeps and refuses."""
 
+import logging
 import os
 import shutil
 import threading
@@ -220,3 +221,17 @@ def test_a_second_coordinator_shares_neither_the_port_nor_the_folder(network):
         settings = ServerSettings(listen, net.keys, net.folder / folder, 0)
         with pytest.raises(InputError, match=complaint), serving(settings, Echo):
             pass
+
+
+def test_downloads_that_are_abandoned_use_up_no_calls(network, caplog):
+    caplog.set_level(logging.INFO)
+    net = network()
+    north, south, _ = net.links()
+    north.send(large := Envelope("north", "south", "size/1", os.urandom(12 * PIECE)))
+    stub, ticket = raw(net, "south")
+    for _ in range(service.MOST_CALLS + 1):
+        stream = stub.Receive(pb.ReceiveRequest(ticket=ticket))
+        next(stream)
+        stream.cancel()
+    assert south.receive() == large
+    assert '"fault"' not in caplog.text

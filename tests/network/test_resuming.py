@@ -229,3 +229,12 @@ def test_twelve_parties_finish_under_secure_aggregation(network):
     ).run()
     assert len({found.to_bytes() for found in findings}) == 1
     assert np.sort(findings[0].sizes) == pytest.approx([1000] * 3, abs=400)
+
+
+def test_a_lead_that_gives_up_tells_the_others(network, monkeypatch):
+    def give_up(*_):
+        raise StudyFailed("no party has any rows")
+
+    monkeypatch.setattr("veil_party.protocol.conduct", give_up)
+    with pytest.raises(Halted, match="`north` stopped"):
+        list(map(network().attend, NAMES))[1].result(PATIENCE)

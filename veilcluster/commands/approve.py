@@ -6,7 +6,7 @@ import typer
 
 from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
 
-SHORTEST_HASH = 16
+SHORTEST_HASH = 32  # digits; with fewer, an author could craft two studies that share them
 
 
 def register(app: typer.Typer) -> None:
@@ -26,7 +26,7 @@ def approve(
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an approval back.")] = False,
 ) -> None:
     """Show what a study would send from this site, and approve exactly that study."""
-    import os
+    import getpass
     from contextlib import closing
 
     from veil_core.errors import InputError
@@ -37,7 +37,7 @@ def approve(
     from veil_party.site_file import read_site
 
     study, own = read_study(study_file), read_site(site)
-    who = by or os.environ.get("USER") or os.environ.get("USERNAME") or "unknown"
+    who = by or getpass.getuser()
     if hash is not None and (len(hash) < SHORTEST_HASH or not study.hash.startswith(hash.lower())):
         raise InputError(
             f"{study_file}: its hash is {study.hash}; --hash must give its first {SHORTEST_HASH} "

@@ -40,7 +40,7 @@ def request(
     ] = None,
     keys: Keys = KEYS,
 ) -> None:
-    """Make this member's private keys, and a request for their certificate."""
+    """Make a member's keys, and a request for a certificate."""
     from veil_core.tls.kit import request_certificate
 
     path = request_certificate(keys, name, tuple(host or ()))
@@ -77,7 +77,7 @@ def sign(
 
 
 def renew(name: Name, days: Days = 365, keys: Keys = KEYS) -> None:
-    """Issue a new certificate for the keys that a member already has."""
+    """Issue a new certificate for a member's present keys."""
     from veil_core.tls.authority import read_authority
 
     print(f"Send {read_authority(keys).renew(name, timedelta(days))} to `{name}`.")

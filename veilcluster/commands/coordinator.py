@@ -1,7 +1,11 @@
+"""`coordinator`: the service that sites dial."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from veilcluster.deployment.options import KEYS, Keys
 
 
 def register(app: typer.Typer) -> None:
@@ -10,18 +14,25 @@ def register(app: typer.Typer) -> None:
 
 def coordinator(
     listen: Annotated[
-        str, typer.Option(help="The address and port to bind; it need not be the public name.")
+        str,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="The address and port to bind; it need not be the public name.",
+        ),
     ] = "0.0.0.0:8443",
-    keys: Annotated[Path, typer.Option(help="The folder with its certificate.")] = Path("keys"),
-    state: Annotated[Path, typer.Option(help="The folder for its mail and its reports.")] = Path(
-        "veilcluster-state"
-    ),
+    keys: Keys = KEYS,
+    state: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for its mail and its reports.")
+    ] = Path("veilcluster-state"),
     ray: Annotated[
         str | None,
-        typer.Option(help="A Ray cluster's address. [default: its own Ray, on loopback]"),
+        typer.Option(
+            metavar="ADDRESS", help="A Ray cluster's address. [default: its own Ray, on loopback]"
+        ),
     ] = None,
     quota: Annotated[
-        float, typer.Option(min=0, max=2**20, help="The GiB that one party may have stored.")
+        float,
+        typer.Option(min=0, max=2**20, metavar="GIB", help="How much one party may have stored."),
     ] = 8.0,
 ) -> None:
     """Relay and cluster for any number of studies, until stopped."""

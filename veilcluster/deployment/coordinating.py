@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from veil_coordinator.logs import log, log_to_stderr
 from veil_coordinator.server import ServerSettings, serving
 from veil_core.envelopes import Envelope
+from veil_core.job_messages import Summary
 from veil_core.study import Study
-from veil_core.transport import Address
+from veil_core.transport import HASH_SHOWN, Address
 
 if TYPE_CHECKING:
     from veil_coordinator.engine import Engine
@@ -61,17 +62,19 @@ class _ReportedJob:
     def handle(self, envelope: Envelope) -> list[Envelope]:
         replies = self._job.handle(envelope)
         if self._job.summary and self._reports:
-            short_hash = self._study.hash[:12]
-            try:
-                from veilcluster.outputs import write_coordinator_outputs
-
-                write_coordinator_outputs(
-                    self._reports / short_hash, self._study, self._job.summary
-                )
-                log("report written", study=short_hash, folder=str(self._reports / short_hash))
-            except Exception:  # the sites' results do not depend on it
-                log("report failed", study=short_hash, trace=traceback.format_exc())
+            self._report(self._job.summary, self._reports)
         return replies
+
+    def _report(self, summary: Summary, reports: Path) -> None:
+        from veilcluster.outputs import new_results, write_coordinator_outputs
+
+        short_hash = self._study.hash[:HASH_SHOWN]
+        try:
+            with new_results(reports / short_hash) as draft:
+                write_coordinator_outputs(draft, self._study, summary)
+            log("report written", study=short_hash, folder=str(reports / short_hash))
+        except Exception:  # the sites' results do not depend on it
+            log("report failed", study=short_hash, trace=traceback.format_exc())
 
     def close(self) -> None:
         self._job.close()
