@@ -11,7 +11,7 @@ from veil_core.arrays import Bools, Floats
 from veil_party.accounting import BASIS_PART_OF_ROWS
 from veil_party.gate.queries import Frame, Rows
 from veil_party.swarm.search import Loss, search
-from veilcluster.experiments.datasets import Dataset, from_values
+from veilcluster.experiments.datasets import from_values
 from veilcluster.experiments.running import masked_in_order
 
 # Sepal length and width, then petal length and width.
@@ -31,18 +31,18 @@ class Accuracy:
 
 
 def at_epsilon(epsilon: float, splits: int) -> list[Accuracy]:
-    iris, ranks = from_values("iris", *load_iris(return_X_y=True), BOUNDS), len(BOUNDS) - IMPORTANCE
-    rng = np.random.default_rng(0)
-    choices = {
-        f"{count / len(ranks):.0%} kept": ranks < count for count in range(len(ranks), 0, -1)
-    }
-    choices[SWARM] = search(
-        public_loss(IMPORTANCE, epsilon), rng.random(len(ranks)) < 0.5, rng
-    ).best
+    heaviest = (np.greater_equal(IMPORTANCE, lightest) for lightest in np.sort(IMPORTANCE))
+    choices = {f"{kept.mean():.0%} kept": kept for kept in heaviest}
+    choices[SWARM] = swarm_choice(epsilon)
     return [
-        Accuracy(epsilon, choice, int(kept.sum()), _accuracy(iris, kept, epsilon, splits))
+        Accuracy(epsilon, choice, int(kept.sum()), accuracy(kept, epsilon, splits))
         for choice, kept in choices.items()
     ]
+
+
+def swarm_choice(epsilon: float) -> Bools:
+    rng = np.random.default_rng(0)
+    return search(public_loss(IMPORTANCE, epsilon), rng.random(len(IMPORTANCE)) < 0.5, rng).best
 
 
 def public_loss(importance: Floats, epsilon: float) -> Loss:
@@ -56,8 +56,10 @@ def public_loss(importance: Floats, epsilon: float) -> Loss:
     return loss
 
 
-def _accuracy(iris: Dataset, kept: Bools, epsilon: float, splits: int) -> float:
+def accuracy(kept: Bools, epsilon: float, splits: int) -> float:
     """Train on noisy rows with their true classes, and test on clean ones."""
+    values, classes = load_iris(return_X_y=True)
+    iris = from_values("iris", values, classes, BOUNDS)
     # At this radius nothing is clipped, and each column's noise has scale range × count / ε.
     frame = Frame(origin=np.zeros(len(kept)), matrix=np.eye(len(kept))[:, kept])
     query = Rows(frame=frame, radius=float(kept.sum()))

@@ -13,6 +13,7 @@ Run = Callable[[], Sequence[Result]]
 USUAL_ROWS, USUAL_WIDTH = 2000, 16  # the one stays at this while the other varies
 EPSILONS = (1.0, 2.0, 4.0, 8.0, 16.0)
 SPLITS = 100
+SWARM_WIDTHS = (16, 12, 8, 4)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ FULL = Preset("full", 5, (4, 8, 16, 32, 64, 128), (200, 1000, 5000, 20_000, 100_
 
 def runs(preset: Preset, own_tables: Sequence[Dataset]) -> Iterator[Run]:
     for seed in range(preset.swarm_problems):
-        for width in (16, 12, 8, 4):
+        for width in SWARM_WIDTHS:
             yield partial(swarms.run, swarms.Problem(width, "rows", seed, preset.swarm_trials))
             yield partial(swarms.run, swarms.Problem(width, "groups", seed, preset.swarm_trials))
     for epsilon in EPSILONS:

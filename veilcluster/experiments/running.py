@@ -29,7 +29,7 @@ def run_study(study: Study, dataset: Dataset, parties: int) -> Findings:
 
 
 def published_study(dataset: Dataset, seed: int) -> Study:
-    """No noise, a matrix from a sample with every class, and fewer components than columns."""
+    """No noise, a matrix from a sample with every class, and half as many components as columns."""
     rows, width = dataset.rows.shape
     name = dataset.unused_name()
     return dataset.study(
@@ -39,7 +39,7 @@ def published_study(dataset: Dataset, seed: int) -> Study:
         basis={
             "sample": max(SMALLEST_SAMPLE, round(SAMPLE_SHARE * rows)),
             "classes": name,
-            "components": width - 1,
+            "components": (width + 1) // 2,
         },
     )
 

@@ -19,7 +19,7 @@ from veilcluster.rehearsal.comparison import plain_kmeans, prepared_originals
 
 ROW_EPSILONS = (16.0, 4.0)
 GROUP_EPSILON = 1.0
-KNOWN_ROWS = 20  # or two more than there are numbers in a disguised row
+KNOWN_ROWS = 20  # or twice the regression's unknowns, below which it overfits
 KMEANS_ALONE = {"algorithms": ["kmeans"]}
 
 
@@ -80,7 +80,7 @@ def recovered_with_known_rows(
     originals: Floats, disguised: Floats, rng: np.random.Generator
 ) -> float:
     """Fit the way back by least squares on a few rows, and try it on the others."""
-    count = min(max(KNOWN_ROWS, disguised.shape[1] + 2), len(originals) // 2)
+    count = min(max(KNOWN_ROWS, 2 * (disguised.shape[1] + 1)), len(originals) // 2)
     known, others = np.split(rng.permutation(len(originals)), [count])
     design = np.column_stack([disguised, np.ones(len(disguised))])
     way_back = np.linalg.lstsq(design[known], originals[known])[0]

@@ -1,0 +1,1 @@
+"""A lone owner and an outside analyst: the same protocol, with two files for a network."""

@@ -1,0 +1,119 @@
+"""The owner's side. Masking stops the pipeline at step 5; unmasking resumes it from the ledger."""
+
+from collections import deque
+from contextlib import closing, suppress
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from veil_core.envelopes import COORDINATOR, Envelope
+from veil_core.errors import InputError, Refused
+from veil_core.findings import Findings
+from veil_core.job_messages import CLUSTER, FINISH, Done, Points
+from veil_core.sealing import pin
+from veil_core.study import Study
+from veil_core.tls.kit import read_sealing_key
+from veil_core.tls.pem import write_key
+from veil_core.wire import Message, parse
+from veil_party.attend import check_allowed, checked_table, on_record
+from veil_party.lead import Progress
+from veil_party.ledger import Ledger
+from veil_party.protocol import take_part
+from veil_party.site_file import Site
+from veil_party.tables import SiteTable
+from veilcluster.centralised.files import Analysis, Header, MaskedTable
+
+
+def mask(site: Site, study: Study, progress: Progress) -> MaskedTable:
+    """Run again, it gives the same table and charges nothing more."""
+    key_file = site.keys / f"{site.name}.seal"
+    if not key_file.exists():
+        write_key(key_file, X25519PrivateKey.generate())
+    study = alone(site, study)
+    link = _Post(study, None)
+    with closing(Ledger(site.ledger)) as ledger, suppress(_AwaitingAnalyst):
+        _run(site, study, ledger, link, progress)
+    return link.masked
+
+
+def unmask(
+    site: Site, study: Study, analysis: Analysis, progress: Progress
+) -> tuple[Findings, SiteTable]:
+    """`study` comes from `alone`. Refinement spends the part of ε that masking kept for it."""
+    with closing(Ledger(site.ledger)) as ledger:
+        if not ledger.is_charged(study.hash):
+            raise InputError(
+                f"{site.ledger}: has no record of masking for this study; use the study, site "
+                "file, key and ledger that `veilcluster mask` used, all unchanged"
+            )
+        link = _Post(study, analysis)
+        try:
+            return _run(site, study, ledger, link, progress)
+        except Refused as refusal:
+            if not link.answered:
+                raise
+            raise Refused(
+                f"{refusal}. This study was finished with other clusters; give those, or raise "
+                "the study's `run` and mask again"
+            ) from None
+
+
+def alone(site: Site, study: Study) -> Study:
+    """The study with the owner as its only party."""
+    if set(study.roster) - {site.name}:
+        raise InputError(
+            f"study {study.name} lists other parties than `{site.name}`; remove its [[parties]], "
+            "or run it with `veilcluster party`"
+        )
+    key = pin(read_sealing_key(site.keys, site.name))
+    return study.changed(parties=[{"name": site.name, "key": key}])
+
+
+def _run(
+    site: Site, study: Study, ledger: Ledger, post: "_Post", progress: Progress
+) -> tuple[Findings, SiteTable]:
+    check_allowed(site, study, ledger)
+    progress("Encode")
+    table = checked_table(site, study, ledger)
+    link = on_record(post, study, table, ledger)
+    return take_part(study, site.keyring(study), table, ledger, site.policy, link, progress), table
+
+
+class _AwaitingAnalyst(Exception):
+    """The points are all there, and only the analyst can take the study further."""
+
+
+class _Post:
+    """Stands where the coordinator would: it keeps the points, and answers with the analysis."""
+
+    def __init__(self, study: Study, analysis: Analysis | None) -> None:
+        self._parts: list[Points] = []
+        self._analysis = analysis
+        self._replies: deque[Envelope] = deque()
+        self.answered = False
+        header = Header(
+            study=study.name, seed=study.seed, clustering=study.clustering, privacy=study.privacy
+        )
+        self.masked = MaskedTable(header, self._parts)
+
+    def send(self, envelope: Envelope) -> None:
+        if envelope.step in (CLUSTER, FINISH):
+            reply = self._clusters() if envelope.step == CLUSTER else Done()
+            self._replies.append(
+                Envelope(COORDINATOR, envelope.sender, envelope.step, reply.to_bytes())
+            )
+        else:
+            self._parts.append(parse(Points, envelope.body))
+
+    def receive(self) -> Envelope:
+        return self._replies.popleft()
+
+    def _clusters(self) -> Message:
+        if self._analysis is None:
+            raise _AwaitingAnalyst
+        if self._analysis.masked_table != self.masked.fingerprint:
+            raise InputError(
+                "these clusters are of another masked table; have the analyst cluster the file "
+                "that `veilcluster mask` writes for this study"
+            )
+        self.answered = True
+        return self._analysis.clusters
