@@ -60,7 +60,7 @@ def lloyd(
 
 
 def _wastes_a_centre(cells: CellSums) -> bool:
-    return cells.cost > 0 and np.count_nonzero(cells.weights) < len(cells.weights)
+    return cells.cost > 0 and int(np.count_nonzero(cells.weights)) < len(cells.weights)
 
 
 def _split_heavy_cells(centres: Floats, cells: CellSums, skip: int) -> None:

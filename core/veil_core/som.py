@@ -47,7 +47,7 @@ def neighbourhood(shape: Shape, width: float) -> Floats:
         np.exp(-0.5 * (np.subtract.outer(np.arange(side), np.arange(side)) / width) ** 2)
         for side in shape
     )
-    return np.kron(down, across)
+    return np.asarray(np.kron(down, across), np.float64)
 
 
 def batch_step(units: Floats, sums: Floats, weights: Floats, shape: Shape, width: float) -> Floats:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from veil_core.arrays import Floats, Ints
+from veil_core.kernel.compiling import compiled, compiled_sums
 from veil_core.kernel.lanes import (
     WIDTH,
     add,
@@ -23,16 +24,9 @@ from veil_core.kernel.lanes import (
     spread,
     spread_from,
 )
+from veil_core.kernel.packing import GROUP, round_up
 from veil_core.kernel.threads import map_parts
-from veil_core.kernel.tiles import (
-    GROUP,
-    add_over_columns,
-    compiled,
-    compiled_sums,
-    load_tile,
-    lowest_two,
-    round_up,
-)
+from veil_core.kernel.tiles import add_over_columns, load_tile, lowest_two
 
 IS_FASTER = platform.machine().lower() in {"x86_64", "amd64"}
 
@@ -100,7 +94,7 @@ def _search(
     half_squares: Ints,
     cell_bits: int,
     error: float,
-    scale: float,
+    scale: np.float32,
     cells: Ints,
     margins: Floats,
 ) -> None:

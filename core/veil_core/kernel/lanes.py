@@ -3,9 +3,6 @@
 LLVM maps such a value to what the processor has: one AVX-512 register, two of AVX2 or four of
 NEON. Every lane runs the same instructions and nothing is reordered, so a result does not depend
 on the lane that computed it. No index is checked here.
-
-numba's cache notices edits only to the file of the cached function itself. After changing code
-that other files compile in, delete `__pycache__` in this folder.
 """
 
 from collections.abc import Callable, Iterable
@@ -23,17 +20,17 @@ WIDTH = 16
 _INT16, _INT32 = ir.IntType(16), ir.IntType(32)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"lanes({dtype})")
 
 
 @register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
         number = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(number, WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(number, WIDTH))  # type: ignore[no-untyped-call]
 
 
 _FLOATS, _INTS = _LanesType(types.float32), _LanesType(types.int32)
@@ -148,6 +145,11 @@ def if_less(builder: Any, a: Value, b: Value, then: Value, otherwise: Value) -> 
     """`then` in the lanes where `a < b`, which is false of NaN, and `otherwise` in the rest."""
     compare = builder.icmp_signed if _holds_ints(a) else builder.fcmp_ordered
     return builder.select(compare("<", a, b), then, otherwise)
+
+
+@_instruction(lambda bits: bits)
+def lowest_set_bit(builder: Any, bits: Value) -> Value:
+    return builder.cttz(bits, cgutils.true_bit)
 
 
 @_instruction(lambda *_: types.void)

@@ -8,18 +8,17 @@ import numpy as np
 
 from veil_core.arrays import Floats, Ints
 from veil_core.kernel.lanes import WIDTH
-from veil_core.kernel.threads import map_parts
-from veil_core.kernel.tiles import (
+from veil_core.kernel.packing import (
     GROUP,
     checked,
     every_row,
-    label,
     middle,
-    multiply,
     packed,
     packed_prototypes,
     round_up,
 )
+from veil_core.kernel.threads import map_parts
+from veil_core.kernel.tiles import label, multiply
 
 # Rows are packed this many numbers at a time, so that they are still in the cache when used.
 PART_NUMBERS = 2**17

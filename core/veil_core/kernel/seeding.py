@@ -5,19 +5,10 @@ import math
 import numpy as np
 
 from veil_core.arrays import Floats, Ints
+from veil_core.kernel.compiling import compiled, inlined
 from veil_core.kernel.lanes import WIDTH, add_product, if_less, load, spread, store
-from veil_core.kernel.tiles import (
-    GROUP,
-    checked,
-    compiled,
-    every_row,
-    inlined,
-    load_tile,
-    middle,
-    packed,
-    round_up,
-    squared_distances,
-)
+from veil_core.kernel.packing import GROUP, checked, every_row, middle, packed, round_up
+from veil_core.kernel.tiles import load_tile, squared_distances
 
 FURTHEST = np.finfo(np.float32).max
 

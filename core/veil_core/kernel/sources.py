@@ -9,21 +9,19 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from veil_core.arrays import Floats, Ints
+from veil_core.kernel.compiling import compiled, compiled_sums, inlined
 from veil_core.kernel.lanes import prefetch
-from veil_core.kernel.threads import map_parts
-from veil_core.kernel.tiles import (
-    CACHE_LINE,
+from veil_core.kernel.packing import (
     LONGEST,
     SHORTEST,
     checked,
-    compiled,
-    compiled_sums,
-    inlined,
     middle,
     packed_prototypes,
     round_up,
     shift,
 )
+from veil_core.kernel.threads import map_parts
+from veil_core.kernel.tiles import CACHE_LINE
 from veil_core.kernel.tracking import CellTracker, rows_where
 
 T = TypeVar("T")

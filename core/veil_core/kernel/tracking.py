@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from veil_core.arrays import Floats, Ints
 from veil_core.kernel import coarse
-from veil_core.kernel.lanes import WIDTH
-from veil_core.kernel.tiles import LONGEST, SHORTEST, compiled, inlined, search
+from veil_core.kernel.compiling import compiled, inlined
+from veil_core.kernel.lanes import WIDTH, lowest_set_bit
+from veil_core.kernel.packing import LONGEST, SHORTEST
+from veil_core.kernel.tiles import search
 
 # Below these sizes the coarse search does not repay a copy of the rows, or its compilation.
 COARSE_WORK_PER_ROW = 100
@@ -76,11 +77,11 @@ def rows_where(test: Any, a: Any, b: Any, start: int, stop: int) -> Any:
     """
     picks, count = np.empty(stop - start + WIDTH, np.intp), 0
     for block in range(start, stop, 64):
-        bits = 0
+        bits = np.int64(0)
         for i in range(64 if block + 64 < stop else stop - block):
             bits |= np.int64(test(a, b, np.uintp(block + i))) << i
         while bits:
-            picks[np.uintp(count)] = block + trailing_zeros(bits)
+            picks[np.uintp(count)] = block + lowest_set_bit(bits)
             bits, count = bits & (bits - 1), count + 1
     while count % WIDTH:
         picks[count], count = picks[count - 1], count + 1
