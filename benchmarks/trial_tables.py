@@ -24,13 +24,13 @@ def labelled_tables(folder):
         yield path.stem, in_cube(values[:MOST_ROWS, :-1]), len(np.unique(values[:, -1]))
 
 
-def run_study(rows, k, epsilon=1.0, seed=0):
-    """The default budget plan, with a tiny map, since a map's noise is slow to draw."""
+def run_study(rows, k, epsilon=1.0, seed=0, som=(1, 2)):
+    """The default budget plan. The map is tiny unless given, since a map's noise is slow to draw."""
     settings = {
         "name": "trial",
         "seed": seed,
         "privacy": {"epsilon": epsilon},
-        "clustering": {"k": k, "som": [1, 2]},
+        "clustering": {"k": k, "som": som},
         "columns": {f"x{j}": {"bounds": [-1, 1]} for j in range(rows.shape[1])},
     }
     tables = {f"site-{s}": Batch(rows[s::SITES], rows[s::SITES, :0]) for s in range(SITES)}

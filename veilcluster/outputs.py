@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from veil_core.errors import InputError
+from veil_core.files import write_text
 from veil_core.findings import Findings
 from veil_core.job_messages import Summary
 from veil_core.metrics import agreement
@@ -66,15 +67,15 @@ def write_party_outputs(
 
 def write_coordinator_outputs(folder: Path, study: Study, summary: Summary) -> None:
     _write_json(folder / "result.json", coordinator_record(study, summary))
-    (folder / REPORT).write_text(coordinator_page(study, summary), encoding="utf-8")
+    write_text(folder / REPORT, coordinator_page(study, summary))
 
 
 def _write_shared(
     folder: Path, study: Study, findings: Findings, comparison: Comparison | None
 ) -> None:
     _write_json(folder / "result.json", study_record(study, findings, comparison))
-    (folder / "model.json").write_text(findings.model.model_dump_json(), encoding="utf-8")
-    (folder / REPORT).write_text(study_page(study, findings, comparison), encoding="utf-8")
+    write_text(folder / "model.json", findings.model.model_dump_json())
+    write_text(folder / REPORT, study_page(study, findings, comparison))
 
 
 def _local_figures(study: Study, findings: Findings, table: SiteTable) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _local_figures(study: Study, findings: Findings, table: SiteTable) -> dict[s
 
 def _write_json(path: Path, values: dict[str, Any]) -> None:
     text = json.dumps({"format": FORMAT} | values, indent=2, ensure_ascii=False, allow_nan=False)
-    path.write_text(text + "\n", encoding="utf-8")
+    write_text(path, text + "\n")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The fitted model: all that is needed to label rows, offline."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,13 +13,12 @@ from veil_core.columns import Column
 from veil_core.encoding import Encoding
 from veil_core.errors import InputError
 from veil_core.files import read_bytes
-from veil_core.kernel import nearest
 from veil_core.settings import validated
 from veil_core.study import Table
 from veil_core.wire import IntVector, Matrix, Message, Vector
 
 FORMAT = 1
-BATCH_ROWS = 16_384
+BATCH_ROWS = 1024  # so that the distances to a map's units stay in the cache
 
 
 class Map(Message):
@@ -68,27 +68,38 @@ class Model(Message):
         return offsets
 
     def nearest(self, rows: Floats, prototypes: Floats) -> Ints:
-        prototypes = self.prepared(prototypes)
-        return np.concatenate([nearest(self.prepared(part), prototypes) for part in _parts(rows)])
+        search = _Search(self.prepared(prototypes))
+        return np.concatenate([search.nearest(self.prepared(part)) for part in _parts(rows)])
 
     def labels(self, rows: Floats, flag_misfits: bool = False) -> dict[str, Ints]:
-        found = [self._label(part, flag_misfits) for part in _parts(rows)]
-        return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+        centres = _Search(self.prepared(self.centres))
+        # Single precision halves the time, and can only mistake a unit for one right beside it.
+        units = _Search(self.prepared(self.map.units.astype(np.float32))) if self.map else None
+        found: defaultdict[str, list[Ints]] = defaultdict(list)
+        for part in _parts(rows):
+            points = self.prepared(part)
+            found["cluster"].append(clusters := centres.nearest(points))
+            if self.map and units:
+                found["som_cluster"].append(self.map.clusters[units.nearest(points)])
+            if flag_misfits and self.limits is not None:
+                offsets = points - centres.prototypes[clusters]
+                far = np.einsum("ij,ij->i", offsets, offsets) > self.limits[clusters] ** 2
+                found["fits_no_cluster"].append((far | np.isnan(part).all(axis=1)).view(np.int8))
+        return {name: np.concatenate(parts) for name, parts in found.items()}
 
-    def _label(self, rows: Floats, flag_misfits: bool) -> dict[str, Ints]:
-        points, centres = self.prepared(rows), self.prepared(self.centres)
-        labels = {"cluster": (clusters := nearest(points, centres))}
-        if self.map:
-            labels["som_cluster"] = self.map.clusters[
-                nearest(points, self.prepared(self.map.units))
-            ]
-        if flag_misfits and self.limits is not None:
-            blank = ~points.any(axis=1)
-            blank[blank] = np.isnan(rows[blank]).all(axis=1)
-            points -= centres.astype(points.dtype)[clusters]
-            far = np.einsum("ij,ij->i", points, points) > self.limits[clusters] ** 2
-            labels["fits_no_cluster"] = (far | blank).astype(np.int32)
-        return labels
+
+class _Search:
+    """Nearest prototypes by a matrix product, since the kernel is slow to load for one pass."""
+
+    def __init__(self, prototypes: Floats) -> None:
+        self.prototypes = prototypes
+        self._columns = np.ascontiguousarray(prototypes.T)
+        self._halves = (prototypes**2).sum(axis=1) / 2
+
+    def nearest(self, points: Floats) -> Ints:
+        closeness = points @ self._columns
+        closeness -= self._halves
+        return np.asarray(closeness.argmax(axis=1), np.int32)
 
 
 def _parts(rows: Floats) -> list[Floats]:

@@ -90,7 +90,7 @@ def test_predict_loads_no_heavy_library(hospitals):
     )
     loaded = {line.split()[-1] for line in run.stderr.splitlines()}
     assert run.returncode == 0 and "numpy" in loaded
-    assert not loaded & {"pandas", "sklearn", "opendp", "grpc", "ray", "jinja2"}
+    assert not loaded & {"pandas", "sklearn", "opendp", "grpc", "ray", "jinja2", "numba"}
 
 
 def test_forecast_shows_what_epsilon_buys(tmp_path):

@@ -96,9 +96,9 @@ def test_a_rehearsal_records_its_comparison(clinic, finished, tmp_path):
 
 def test_the_coordinator_s_files_name_no_column(finished, tmp_path):
     study, _, summary = finished
-    outputs.write_coordinator_outputs(tmp_path, study, summary)
-    assert json.loads((tmp_path / "result.json").read_text())["k"] == 3
-    page = (tmp_path / "report.html").read_text()
+    outputs.write_coordinator_outputs(tmp_path / "new", study, summary)
+    assert json.loads((tmp_path / "new/result.json").read_text())["k"] == 3
+    page = (tmp_path / "new/report.html").read_text()
     assert "U-matrix" in page and "dose" not in page
 
 

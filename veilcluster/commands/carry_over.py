@@ -22,5 +22,6 @@ def carry_over(
 
     earlier = read_model(model)
     previous = Previous.of(earlier.study, earlier.encoding, earlier.centres, earlier.private)
+    section = tomli_w.dumps({"previous": previous.model_dump(exclude_defaults=True)}, indent=0)
     print("\n# The earlier centres, cluster by cluster. Whoever reads this study sees them.")
-    print(tomli_w.dumps({"previous": previous.model_dump(exclude_defaults=True)}), end="")
+    print(section.replace("[\n", "[").replace(",\n]", "]").replace(",\n", ", "), end="")

@@ -145,8 +145,10 @@ def _coordinates(encoding: Encoding) -> Iterator[tuple[str, str | None]]:
     """For each coordinate, its column and the category whose share it is, if any."""
     for name, column in encoding.columns.items():
         categories = [str(category) for category in column.categories or ()]
-        shown = {"binary": categories[1:], "categorical": categories}.get(column.kind)
-        yield from ((name, category) for category in shown or [None])
+        if column.kind in ("binary", "categorical"):
+            yield from ((name, c) for c in categories[1 if column.kind == "binary" else 0 :])
+        else:
+            yield name, None
 
 
 def _profiles(
@@ -171,7 +173,7 @@ def _means(totals: Totals, encoding: Encoding, doubt: Floats | None) -> Estimate
     low = np.clip(np.where(firm, middle - reach, -np.inf), *encoding.box)
     high = np.clip(np.where(firm, middle + reach, np.inf), *encoding.box)
     counts = np.maximum(counts, count_noise)
-    value = totals.guesses + sums / counts
+    value: Floats = totals.guesses + sums / counts
     if doubt is not None:
         value = _blend(totals.guesses, doubt, value, totals.sum_noise / counts)
     return Estimates(np.clip(value, low, high), low, high)

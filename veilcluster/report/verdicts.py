@@ -70,12 +70,11 @@ def _drowned(findings: Findings) -> Verdict | None:
 
 def _not_private(study: Study, findings: Findings) -> Verdict | None:
     if not study.privacy.noise:
-        share = min(findings.variances.sum() / findings.spread**2, 1)
-        return Verdict(
-            "There is no privacy guarantee.",
-            "Rows left their sites without noise. Whoever holds the matrix, as every site does, "
-            f"can recover about {share:.0%} of their variance. The report plots some of them.",
-        )
+        detail = "Rows left their sites without noise, and the report plots some of them."
+        if findings.recovery:
+            share = findings.recovery.with_matrix
+            detail += f" Every site can recover {share:.0%} of their variance."
+        return Verdict("There is no privacy guarantee.", detail)
     if findings.model.private:
         return None
     return Verdict(
