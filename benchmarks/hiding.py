@@ -26,7 +26,6 @@ from veil_party.hiding.tracking import savable
 from veil_party.tables import TableFormat
 
 UNTRAINED = "untrained"  # Q-learning's network with its first weights: what training adds
-ONE_RUN = ("hybrid", "milp", "items", "greedy")  # the seed matters little or not at all
 MEASURES = {
     "side_effects": "Missing plus artificial itemsets",
     "hiding_failure": "Hiding failure",
@@ -65,7 +64,7 @@ def main():
     parser.add_argument("baskets", type=Path)
     parser.add_argument("cases", type=Path)
     parser.add_argument("--methods", default=",".join([*METHODS, UNTRAINED]))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--time-limit", type=float, default=10)
     parser.add_argument("--out", type=Path, help="a CSV file of every run")
     options = parser.parse_args()
@@ -77,7 +76,7 @@ def main():
         floor = len(others) - len(savable(problem, others))
         print(f"{case['id']}: {len(problem.frequent)} frequent, {floor} always lost", flush=True)
         for method in options.methods.split(","):
-            for seed in range(1 if method in ONE_RUN else options.seeds):
+            for seed in range(options.seeds):
                 found = measure(problem, method, options.time_limit, seed)
                 runs.append({"case": case["id"], "method": method, "seed": seed} | found)
 

@@ -116,6 +116,8 @@ def describe(report: Report) -> str:
         "Fitness": f"{found.fitness:.2f}",
     }
     lines = [f"{name:<29}{figure:>10}" for name, figure in figures.items()]
+    if report.already_hidden == report.sensitive:
+        lines.append("Nothing needed hiding. If you expected otherwise, check the figures above.")
     if report.proven:
         lines.append("Proven: no deletions within the budget have fewer side effects.")
     return "\n".join(lines)

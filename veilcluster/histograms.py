@@ -1,4 +1,4 @@
-"""What a collector learns from randomised reports: counts with intervals, as text, CSV and a page."""
+"""What randomised reports tell a collector: counts with intervals, as text, CSV and a page."""
 
 import filecmp
 from collections.abc import Sequence

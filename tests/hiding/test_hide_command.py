@@ -89,6 +89,11 @@ def test_what_may_be_a_table_is_not_read_as_lines_unasked(rows):
     hide(lines(rows, ","), "--lines")
 
 
+def test_a_table_separated_by_spaces_shows_by_its_ids():
+    with pytest.raises(InputError, match="may be a table"):
+        hide(lines((str(n // 3), str(n % 7)) for n in range(60)), sensitive="1 2")
+
+
 def test_columns_can_be_named():
     hide(lines([("Kunde", "Ware"), *PAIRS], ";"), "--columns", "kunde", "ware")
     assert len(written().splitlines()) == 1 + len(PAIRS) - 2
@@ -101,6 +106,11 @@ def test_secrets_are_found_however_either_file_spells_them(sensitive):
     rows = [["TEA", "Milk", "milk"]] * 5 + BASKETS[5:]
     hide(lines(rows), sensitive=sensitive)
     assert written() == lines(rows[1:])
+
+
+def test_an_accent_is_the_same_however_it_is_composed():
+    hide(lines(BASKETS), sensitive="cafe\u0301", support="4/14")
+    assert written().count("café") == 3
 
 
 def test_items_may_hold_spaces_and_separators_and_never_become_formulas():
@@ -138,6 +148,8 @@ def test_q_learning_writes_its_learning_curve():
         (lines(BASKETS), {"out": "baskets"}, "already in use"),
         (lines(BASKETS), {"out": "."}, "folder"),
         ("order,item\n1,tea\n,milk\n", {}, "row 2.*transaction is missing"),
+        ("Sales in March\n\n" + lines(BASKETS), {}, "title"),
+        ("# exported today\n" + lines(BASKETS), {}, "title"),
         ("", {}, "no transactions"),
         (b"\x1f\x8b\x08\x00\x00", {}, "not text"),
         (None, {}, "cannot be read"),

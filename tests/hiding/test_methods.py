@@ -132,6 +132,14 @@ def test_a_problem_too_large_to_follow_is_still_hidden_but_not_called_optimal(mo
     assert not report.proven
 
 
+@pytest.mark.parametrize("method", ["hybrid", "milp"])
+def test_running_out_of_time_still_hides(method):
+    rows = random_baskets(0)
+    after, report = hide(rows, secrets_of(rows), SHARE, method, time_limit=1e-9)
+    assert effects(rows, after, secrets_of(rows))[0] == 0
+    assert not report.proven
+
+
 def test_the_threshold_is_exact_and_falls_with_each_deletion():
     rows = [["a"]] * 7 + [["b"]] * 93  # in floating point, 0.07 × 100 is above 7
     assert len(hide(rows, [["a"]], 0.07)[0]) == 99

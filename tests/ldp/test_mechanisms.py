@@ -1,4 +1,4 @@
-"""The Python API. Each statistical check would fail by chance less than once in ten million runs."""
+"""The Python API. Each statistical check fails by chance less than once in a million runs."""
 
 import math
 from decimal import Decimal, localcontext

@@ -24,7 +24,7 @@ def randomize(
     out: Annotated[Path, Option(metavar="FILE", help="A new CSV file for the reports.")],
     site: SiteFile = SITE_FILE,
 ) -> None:
-    """Randomise the study's columns of this site's table, and drop the others. Each run costs ε."""
+    """Randomise this site's table. It drops columns that the study lacks, and costs ε each time."""
     from veil_party.ldp.questions import read_questions
     from veil_party.ldp.release import release
     from veil_party.site_file import read_site

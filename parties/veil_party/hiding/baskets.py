@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
+from unicodedata import normalize
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from veil_party.tables.problems import quoted
 
 def item_key(spelling: object) -> str:
     """`Milk` and `milk` are one item: a recipient who tidies the data must not find a secret."""
-    return str(spelling).strip().casefold()
+    return normalize("NFKC", str(spelling)).strip().casefold()
 
 
 @dataclass(frozen=True)

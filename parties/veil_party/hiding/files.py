@@ -94,7 +94,9 @@ def read_baskets(
     transactions = [cells for line in lines if (cells := _cells(line, separator, path))]
     if not transactions:
         raise InputError(f"{path}: has no transactions")
-    if not one_a_line and separator != SPACE and _resembles_table(transactions):
+    if not one_a_line and _has_title(lines, transactions):
+        raise InputError(f"{path}: seems to start with a title; delete it, or add `--lines`")
+    if not one_a_line and _resembles_table(transactions, separator):
         raise InputError(f"{path}: may be a table and not one transaction a line; {SAY_WHICH}")
     return BasketFile(Baskets.of(transactions), separator)
 
@@ -163,24 +165,34 @@ def _pair_header(rows: Iterable[list[str]]) -> tuple[str, str] | None:
     return None
 
 
-def _resembles_table(rows: list[list[str]]) -> bool:
+def _has_title(lines: list[str], rows: list[list[str]]) -> bool:
+    """A note, or lines above a gap, whose words are no items. It would count as a transaction."""
+    gap = lines.index("") if "" in lines[:TOP_LINES] else 0
+    above = 1 if rows[0][0].startswith(("#", "sep=")) else gap
+    words = set(chain.from_iterable(rows[:above]))
+    return 0 < above < len(rows) - TOP_LINES and words.isdisjoint(chain.from_iterable(rows[above:]))
+
+
+def _resembles_table(rows: list[list[str]], separator: str) -> bool:
     """Read as lines, a table would give itemsets no support, and so let them through."""
     width, alike = Counter(map(len, rows)).most_common(1)[0]
     rectangular = width > 1 and len(rows) - alike <= min(TOP_LINES, len(rows) // 10)
+    ids = [row[0] for row in rows]
+    runs = 1 + sum(map(str.__ne__, ids, ids[1:]))
+    if rectangular and TOP_LINES < runs == len(set(ids)) < len(ids):
+        return True  # each id fills a few neighbouring rows and no others
+    if separator == SPACE:
+        return False
     if rectangular and width == 2:
-        return {row[0] for row in rows}.isdisjoint(row[-1] for row in rows if len(row) > 1)
+        return set(ids).isdisjoint(row[-1] for row in rows if len(row) > 1)
     first = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
     header, body = rows[first], rows[first + 1 :]
     named = any(
         TRANSACTION_NAME.fullmatch(key) or ITEM_NAME.fullmatch(key.rstrip("0123456789"))
         for key in map(item_key, header)
     )
-    if (rectangular or named) and body and set(header).isdisjoint(chain.from_iterable(body)):
-        return True
-    # Without a header, a table shows by its ids: each fills a few neighbouring rows and no others.
-    ids = [row[0] for row in rows]
-    runs = 1 + sum(map(str.__ne__, ids, ids[1:]))
-    return rectangular and TOP_LINES < runs == len(set(ids)) < len(ids)
+    is_unique = bool(body) and set(header).isdisjoint(chain.from_iterable(body))
+    return (rectangular or named) and is_unique
 
 
 def _read_pairs(path: Path, columns: tuple[str, str], format: TableFormat) -> BasketFile:

@@ -20,7 +20,7 @@ def greedy(problem: Problem) -> Ints:
     while (counts := counted @ (supports >= problem.min_count(len(deleted)))).any():
         fullest = np.flatnonzero(counts == counts.max())
         pattern = fullest[heads[fullest].argmin()]
-        deleted.append(shortest_first[queues[pattern].pop()])
+        deleted.append(int(shortest_first[queues[pattern].pop()]))
         supports -= patterns[pattern]
         if queues[pattern]:
             heads[pattern] = queues[pattern][-1]

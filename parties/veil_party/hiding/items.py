@@ -44,7 +44,7 @@ class _Removal:
         self.holds = containment(bits, len(problem.candidates))
         self.secrets = len(problem.sensitive)
         others = [problem.frequent[itemset] for itemset in itemsets[self.secrets :]]
-        self.supports = np.array([*problem.supports, *others])
+        self.supports: Ints = np.array([*problem.supports, *others])
         self.lengths = problem.lengths.copy()
         self.emptied = 0
         self.removed: list[tuple[int, int]] = []

@@ -13,7 +13,7 @@ Matrix: TypeAlias = "sparse.csr_array[np.bool_, tuple[int, int]]"
 Itemset = tuple[int, ...]  # columns, in ascending order
 
 MOST_ITEMSETS = 500_000
-# Every subset of a frequent itemset is frequent, so one long itemset proves that there are too many.
+# Every subset of a frequent itemset is frequent, so a long one proves that there are too many.
 LONGEST_ITEMSET = MOST_ITEMSETS.bit_length() - 1
 
 

@@ -107,7 +107,8 @@ class _Activations(NamedTuple):
 
 def _forward(weights: Weights, rows: Rows) -> _Activations:
     def dense(name: str, inputs: Floats) -> Floats:
-        return inputs @ weights[name][:-1] + weights[name][-1]
+        outputs: Floats = inputs @ weights[name][:-1] + weights[name][-1]
+        return outputs
 
     row = np.maximum(dense("row", rows.features), 0)
     # row · embed(token), less the bias's term, which is the same for every item and cancels.

@@ -78,7 +78,7 @@ class Problem:
 
     def excess(self, deleted: Ints) -> Ints:
         """For each sensitive itemset, the support it has yet to lose once these candidates go."""
-        left = self.supports - self.holds[deleted].sum(axis=0, dtype=np.int64)
+        left: Ints = self.supports - self.holds[deleted].sum(axis=0, dtype=np.int64)
         return np.maximum(left - self.min_count(len(deleted)) + 1, 0)
 
     def without(self, deleted: Ints) -> Matrix:
@@ -111,7 +111,10 @@ def score(problem: Problem, sanitised: Matrix) -> Score:
     old_lengths, lengths = np.diff(problem.matrix.indptr), np.diff(sanitised.indptr)
     deletions = int((lengths == 0).sum())
     if deletions == problem.rows:
-        raise InputError(f"no transaction would be left; hide fewer itemsets, or {USE_ITEMS}")
+        raise InputError(
+            "no transaction would be left; hide fewer itemsets or, unless you just did, "
+            + USE_ITEMS
+        )
     try:
         after = mine(sanitised, problem.min_count(deletions)).keys()
     except TooManyItemsets:

@@ -9,6 +9,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from veil_core.arrays import Ints
 from veil_core.errors import InputError
+from veil_party.hiding.greedy import greedy
 from veil_party.hiding.problem import NOTHING, USE_ITEMS, Problem
 from veil_party.hiding.tracking import Tracked, least_harmful, track
 
@@ -33,11 +34,10 @@ def fewest_deletions(problem: Problem, seconds: float) -> Ints:
     """A smallest set of candidates whose deletion hides everything, whatever else it harms."""
     untracked = Tracked(problem.holds[:, :0], NOTHING, NOTHING, NOTHING > 0, complete=False)
     deleted, _ = _solve(problem, untracked, problem.rows - 1, seconds)
-    if deleted is None:
-        raise InputError(
-            f"found no way to hide these itemsets in {seconds:g} s; raise `--time-limit`, "
-            f"or {USE_ITEMS}"
-        )
+    if deleted is None:  # out of time
+        deleted = greedy(problem)
+        if len(deleted) == problem.rows:
+            raise InputError(f"found no way to hide in time; raise `--time-limit`, or {USE_ITEMS}")
     return deleted
 
 
@@ -102,7 +102,7 @@ def _solve(
     )
     result = milp(
         np.r_[np.zeros(classes), 1, 0, tracked.sizes * (budget + 1)],
-        integrality=1,
+        integrality=np.ones(classes + 2 + groups, int),
         bounds=Bounds(0, np.r_[members, budget, problem.min_count(), np.ones(groups)]),
         constraints=[sides, links],
         options={"time_limit": seconds, "mip_rel_gap": 0},

@@ -42,7 +42,7 @@ def search(problem: Problem, tracked: Tracked, budget: int, rng: np.random.Gener
         return _Sets(padded, *(values.astype(np.float32) for values in (left, signs, weights)))
 
     ones = np.ones_like(problem.supports)
-    # Heavy enough for the walk to end among deletions that hide, light enough to let it pass others.
+    # Heavy enough that the walk ends on deletions that hide, light enough to let it cross others.
     secrets = sets(problem.holds, problem.supports, ones, ones * np.sqrt(1 + tracked.sizes.sum()))
     others = sets(tracked.holds, tracked.supports, np.where(tracked.frequent, -1, 1), tracked.sizes)
     lines = np.array([problem.min_count(k) - 0.5 for k in range(budget + 1)], np.float32)
@@ -90,7 +90,9 @@ def _walk(
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _past(sets: _Sets, index: int, back: int, gone: int, line: float, lead: float) -> np.float32:
+def _past(
+    sets: _Sets, index: int, back: int, gone: int, line: np.float32, lead: np.float32
+) -> np.float32:
     """How far a move would put a set beyond a point that lies `lead` short of the threshold."""
     change = np.float32(sets.holds[back, index] - sets.holds[gone, index])
     beyond: np.float32 = sets.signs[index] * (sets.supports[index] + change - line) + lead
@@ -99,7 +101,7 @@ def _past(sets: _Sets, index: int, back: int, gone: int, line: float, lead: floa
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _smoothed(
-    secrets: _Sets, others: _Sets, back: int, gone: int, line: float, width: float
+    secrets: _Sets, others: _Sets, back: int, gone: int, line: np.float32, width: np.float32
 ) -> float:
     total, lead = np.float32(0), np.float32(0.5 + EARLY_START * width)
     for index in range(len(others.supports)):
@@ -114,7 +116,7 @@ def _smoothed(
 
 
 @njit(cache=True, fastmath=True)
-def _move(sets: _Sets, back: int, gone: int, line: float) -> float:
+def _move(sets: _Sets, back: int, gone: int, line: np.float32) -> float:
     """Update the supports, and return the weight of the sets on the harmful side."""
     harm = np.float32(0)
     for index in range(len(sets.supports)):

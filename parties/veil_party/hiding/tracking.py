@@ -70,7 +70,7 @@ def track(problem: Problem, budget: int, *, with_doomed: bool = False) -> Tracke
     supports = np.array([mined[itemset] for itemset in itemsets], np.int64)
     frequent = supports >= problem.min_count()
     groups: dict[tuple[int, bytes], list[int]] = {}
-    for index in np.flatnonzero(_can_change(problem, budget, supports, count_bits(bits))):
+    for index in np.flatnonzero(_can_change(problem, budget, supports, count_bits(bits))).tolist():
         groups.setdefault((supports[index], bits[index].tobytes()), []).append(index)
     followed = list(groups.values())[: MOST_TABLE_CELLS // rows]
     firsts = np.array([group[0] for group in followed], np.int64)
@@ -84,7 +84,7 @@ def track(problem: Problem, budget: int, *, with_doomed: bool = False) -> Tracke
 
 
 def _pre_large(problem: Problem, budget: int) -> tuple[dict[Itemset, int], bool]:
-    """Itemsets that reach the lowest threshold within the budget, or a higher one if too many do."""
+    """Itemsets that reach the budget's lowest threshold, or a higher one if too many do."""
     reach = budget
     while problem.min_count(reach) < problem.min_count():
         try:

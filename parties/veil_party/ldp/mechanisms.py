@@ -109,7 +109,7 @@ class Unary(Mechanism):
         for start in range(0, len(answers), step):
             bits = reports[start : start + step].reshape(-1)
             draws = random_words(len(bits) // 8 + 1).view(np.uint8)[: len(bits)]
-            # One byte of a word settles the comparison, unless it ties; only then is the rest drawn.
+            # A word's first byte decides unless it ties; only then is the rest drawn.
             np.less(draws, first_byte, out=bits.view(bool))
             ties = np.flatnonzero(draws == first_byte)
             bits[ties] = random_words(len(ties)) >> np.uint64(8) < rest
