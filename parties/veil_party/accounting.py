@@ -16,8 +16,9 @@ from veil_core.study import Neighbours, Study
 
 enable_features("contrib")
 
-# Under `rows`, the part of ε that buys the basis. The rows themselves need all they can get.
-BASIS_PART_OF_ROWS = Fraction(1, 10)
+# Under `rows`, the part of ε that buys the basis.
+# Against a tenth, a fifth gained 0.05 of adjusted Rand index at ε = 4 and lost 0.01 at ε = 16.
+BASIS_PART_OF_ROWS = Fraction(1, 5)
 # In a vertical study, the part that buys centres and tables. The reports get the rest.
 GAUSSIAN_PART_OF_VERTICAL = Fraction(1, 3)
 
