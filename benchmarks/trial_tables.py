@@ -25,7 +25,7 @@ def labelled_tables(folder):
 
 
 def run_study(rows, k, epsilon=1.0, seed=0, som=(1, 2)):
-    """The default budget plan. The map is tiny unless given, since a map's noise is slow to draw."""
+    """The default budget plan. The map is tiny unless given: its noise is slow to draw."""
     settings = {
         "name": "trial",
         "seed": seed,

@@ -25,6 +25,7 @@ from veilcluster.report.study_page import study_page
 
 FORMAT = 1
 REPORT = "report.html"
+MOST_ROWS_COMPARED = 200_000  # comparing copies them, and a large site has no memory to spare
 # Lists what a run wrote, so that the next one removes that and nothing else.
 MANIFEST = ".veilcluster-files.json"
 
@@ -79,14 +80,17 @@ def _write_shared(
 
 
 def _local_figures(study: Study, findings: Findings, table: SiteTable) -> dict[str, Any]:
-    model, rows = findings.model, table.features
+    model, rows, rng = findings.model, table.features, np.random.default_rng(study.seed)
+    if len(rows) > MOST_ROWS_COMPARED:
+        rows = rng.choice(rows, MOST_ROWS_COMPARED, replace=False)
     k, own = len(model.centres), None
     if len(rows) > k and not study.is_vertical:  # a vertical site holds no whole row
-        plain = plain_kmeans(model.prepared(rows), k, np.random.default_rng(study.seed))
+        plain = plain_kmeans(model.prepared(rows), k, rng)
         own = asdict(agreement(model.nearest(rows, model.centres), plain))
     return {
         "note": "Exact figures about this site's rows. They are not private: keep them here.",
-        "rows": len(rows),
+        "rows": len(table.features),
+        "rows_compared": len(rows),
         "agreement_with_own_kmeans": own,
         "share_clipped": dict(table.clipped),
         "share_missing": dict(table.missing),

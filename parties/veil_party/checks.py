@@ -4,7 +4,6 @@ Nothing here asks the sites anything, so it costs no budget.
 """
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from veil_core.findings import Checks, Cloud, Findings
 from veil_core.kernel import LocalRows, nearest
 from veil_core.kmeans import kmeans, lloyd
 from veil_core.metrics import agreement
-from veil_core.structure import part_of, thinned, within_groups
+from veil_core.structure import part_of, thinned
+from veil_party.stand_ins import draw_stand_ins
 
-STAND_INS = 2000
 MOST_POINTS = 600
 DRAWS = 12
 MOST_SITES_LEFT_OUT = 12
@@ -25,18 +24,12 @@ SETTLING_STEPS = 3
 DROWNED_BELOW = 0.5
 
 
-@dataclass(frozen=True)
-class _StandIns:
-    in_basis: Floats
-    prepared: Floats  # on all coordinates, as the model compares rows
-    sites: Ints
-
-
 def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
     if len(findings.model.centres) == 1:
         return None
     model, cloud = findings.model, thinned(findings.cloud, MOST_POINTS, rng)
-    rows, centres = _stand_ins(findings, rng), model.prepared(model.centres)
+    rows = draw_stand_ins(findings.cloud, findings.axes, findings.variances, findings.spread, rng)
+    centres = model.prepared(model.centres)
     labels, k = nearest(rows.prepared, centres), len(centres)
 
     def shaken(points: Floats) -> Ints:
@@ -69,20 +62,6 @@ def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
         site_mix=mix / mix.sum(axis=1, keepdims=True),
         site_association=_cramers_v(mix) if len(mix) else None,
     )
-
-
-def _stand_ins(findings: Findings, rng: np.random.Generator) -> _StandIns:
-    cloud, axes = findings.cloud, findings.axes
-    # Evenly spaced draws, so that each point gets its exact share of the stand-ins.
-    tickets = (np.arange(STAND_INS) + 0.5) / STAND_INS * cloud.weights.sum()
-    drawn = np.searchsorted(np.cumsum(cloud.weights), tickets)
-    deviations = np.sqrt(within_groups(cloud, findings.variances))[drawn]
-    in_basis = cloud.points[drawn] + deviations * rng.normal(size=deviations.shape)
-    outside = rng.normal(size=(STAND_INS, len(axes)))
-    outside -= outside @ axes @ axes.T
-    variance = max(findings.spread**2 - findings.variances.sum(), 0)
-    outside *= np.sqrt(variance / max(len(axes) - axes.shape[1], 1))
-    return _StandIns(in_basis, in_basis @ axes.T + outside, cloud.sites[drawn])
 
 
 def _jittered(cloud: Cloud, rng: np.random.Generator) -> Cloud:

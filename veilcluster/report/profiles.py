@@ -83,10 +83,15 @@ def sizes(findings: Findings) -> Estimates:
     if described is None:
         return Estimates(fitted, np.zeros(len(fitted)), np.full(len(fitted), findings.rows))
     counts, noise = described.sizes, described.size_noise
+    if (
+        not findings.absent
+    ):  # the total was counted too, and least squares shares out the difference
+        part = noise**2 / (len(counts) * noise**2 + findings.rows_noise**2)
+        counts, noise = counts + part * (findings.rows - counts.sum()), noise * math.sqrt(1 - part)
     doubt = np.hypot(findings.size_noise, SIZE_BIAS * findings.rows / len(fitted))
     low, high = np.maximum(counts - Z * noise, 0), np.maximum(counts + Z * noise, 0)
     value = np.maximum(_blend(fitted, doubt, counts, noise), 1e-9)
-    if not findings.absent:  # the total is known better than its parts
+    if not findings.absent:
         value *= findings.rows / value.sum()
     return Estimates(np.clip(value, low, high), low, high)
 

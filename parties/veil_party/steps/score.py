@@ -6,12 +6,14 @@ import numpy as np
 
 from veil_core.arrays import Floats, Ints
 from veil_core.findings import Cloud, Findings, Structure
+from veil_core.kernel import nearest
 from veil_core.model import Map, Model
 from veil_core.som import merge_units
 from veil_core.study import Study
 from veil_party.budget import Budget
 from veil_party.checks import check
 from veil_party.gate.queries import Crossing
+from veil_party.stand_ins import draw_stand_ins, steadied
 from veil_party.steps.basis import Space
 from veil_party.steps.describe import (
     cluster_spreads,
@@ -59,14 +61,20 @@ def conclude(
     )
     if units:
         model = _with_map(model, study.clustering.som, encoded(units.prototypes), units.sizes, rng)
-    description = None
+    axes, variances = space.axes[:, : space.sent], space.variances[: space.sent]
+    description, crossing, hits = None, None, units.sizes if units else None
     if study.clustering.score:
         spreads = cluster_spreads(model, survey, space, cloud)
         description = describe_features(budget, model, survey, spreads)
         limits = description.distances * _misfit_ratio(space.variances)
         model = model.model_copy(update={"limits": limits})
+        imagined = draw_stand_ins(cloud, axes, variances, survey.spread, rng).prepared
+        if units and model.map:
+            cells = nearest(imagined, model.prepared(model.map.units))
+            hits = steadied(units.sizes, units.size_noise, cells, survey.rows)
+        if _crossing_share(study):
+            crossing = _cross(budget, model, unrefined, imagined, survey.rows)
     outcomes = describe_outcomes(study, budget, model) if study.outcomes else None
-    crossing = _cross(study, budget, model, unrefined) if _crossing_share(study) else None
     findings = Findings(
         model=model,
         parties=study.roster,
@@ -74,15 +82,15 @@ def conclude(
         site_rows=dict(survey.site_rows),
         rows_noise=survey.rows_noise,
         spread=survey.spread,
-        axes=space.axes[:, : space.sent],
-        variances=space.variances[: space.sent],
+        axes=axes,
+        variances=variances,
         selection=space.selection,
         cloud=cloud,
         unrefined_centres=unrefined,
         centre_noise=np.outer(refined.noise[order], 1 / space.scales),
         sizes=refined.sizes[order],
         size_noise=refined.size_noise,
-        map_hits=units.sizes if units else None,
+        map_hits=hits,
         crossing=crossing,
         description=description,
         outcomes=outcomes,
@@ -139,10 +147,12 @@ def _crossing_share(study: Study) -> float:
     return CROSSING_SHARE if wanted and study.privacy.masking != "rows" else 0.0
 
 
-def _cross(study: Study, budget: Budget, model: Model, unrefined: Floats) -> Floats:
-    """The noisy contingency table of two clusterings, without the cells that noise explains."""
-    first, second = model.prepared(unrefined), model.prepared(model.centres)
+def _cross(
+    budget: Budget, model: Model, unrefined: Floats, imagined: Floats, rows: float
+) -> Floats:
+    """The contingency table of the coordinator's clusters and the refined ones."""
+    first, second, k = model.prepared(unrefined), model.prepared(model.centres), len(unrefined)
     query = Crossing(frame=frame_of(model), first=first, second=second)
-    answer = budget.ask("score", query, _crossing_share(study))
-    counts = answer.sums.reshape(len(first), len(second))
-    return np.where(counts > 2 * answer.noise, counts, 0)
+    answer = budget.ask("score", query, CROSSING_SHARE)
+    cells = nearest(imagined, first) * k + nearest(imagined, second)
+    return steadied(answer.sums.ravel(), answer.noise, cells, rows).reshape(k, k)
