@@ -10,6 +10,7 @@ from veil_core.job_messages import Clusters, Partition, Points
 from veil_core.kernel import RowSource
 from veil_core.kmeans import KMeansFit, kmeans, lloyd
 from veil_core.study import Study
+from veil_core.swaps import with_swaps
 
 TASKS_PER_K = 4
 RESTARTS_PER_TASK = 4
@@ -35,4 +36,5 @@ def cluster(study: Study, engine: Engine, points: RowSource, sample: Points) -> 
 
 def _restarts(sample: Points, seed: int, task: tuple[int, int]) -> KMeansFit:
     rng = np.random.default_rng([seed, *task])
-    return kmeans(sample.points, task[0], rng, sample.weights, RESTARTS_PER_TASK)
+    fit = kmeans(sample.points, task[0], rng, sample.weights, RESTARTS_PER_TASK)
+    return fit if sample.weights is None else with_swaps(sample.points, sample.weights, fit, rng)

@@ -11,11 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from veil_core.arrays import Floats, Ints
+from veil_core.arrays import Bools, Floats, Ints
 from veil_core.columns import Column
 
 # Both put two different categories 1 apart.
 BINARY_HALF_GAP = 0.5
+STANDARD_DEVIATION = 0.35  # the mean absolute one of a standardised column; a binary has up to 0.5
 ONE_HOT_HEIGHT = 0.5**0.5
 # Rows are encoded in blocks that stay in the processor's cache.
 BLOCK_CELLS = 2**16
@@ -59,6 +60,12 @@ class Encoding:
         ranges = np.array([ends.get(column.kind, (-1.0, 1.0)) for column in self.columns.values()])
         low, high = ranges.reshape(-1, 2)[self.owners].T * self.weights
         return low, high
+
+    @cached_property
+    def numeric(self) -> Bools:
+        """The coordinates that are not those of categories."""
+        kinds = [column.kind for column in self.columns.values()]
+        return np.isin(kinds, ["categorical", "binary"], invert=True)[self.owners]
 
     @cached_property
     def reach(self) -> float:

@@ -50,7 +50,8 @@ def conduct(study: Study, gate: Gate, consortium: Consortium, progress: Progress
     start, structure = choose_start(study, space, masked.cloud, clusters, rng)
 
     progress("Refine")
-    refinement = refine(study, budget, survey, space, masked.cloud, start, clusters.map)
+    best_cloud = masked.pooled or masked.cloud
+    refinement = refine(study, budget, space, best_cloud, start, clusters.map, rng)
 
     progress("Score")
     budget.hold_back(0)

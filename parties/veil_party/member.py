@@ -74,5 +74,6 @@ class Member(Respondent):
     def _mask(self, request: MaskRequest) -> MaskReply:
         name = self.keyring.name
         turn = open_turn(self.study, self.keyring, request.basis, request.shift)
-        masked, cloud = mask_own_rows(self.study, name, self.gate, request)
-        return MaskReply(parts=self.send_all(upload(name, masked, turn)), cloud=cloud)
+        masked, cloud, sums = mask_own_rows(self.study, name, self.gate, request)
+        parts = self.send_all(upload(name, masked, turn))
+        return MaskReply(parts=parts, cloud=cloud, common_sums=sums)

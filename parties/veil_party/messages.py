@@ -2,7 +2,7 @@
 
 from veil_core.findings import Cloud
 from veil_core.wire import IntMatrix, Matrix, Message, Vector
-from veil_party.gate.queries import Frame, SumQuery
+from veil_party.gate.queries import CellOffsets, Frame, SumQuery
 
 SHIFT, MASK = "shift", "mask"
 
@@ -37,13 +37,20 @@ class ShiftReply(Message):
     sealed: dict[str, bytes]  # a ShiftedMatrix for each party, which the lead passes on
 
 
+class CommonCells(Message):
+    query: CellOffsets
+    shares: Vector  # of the rows, as expected in each cell
+
+
 class MaskRequest(Message):
     basis: Basis
     shift: bytes
     share: int
     rows: float  # the noisy size of the site that is asked
+    common: CommonCells | None = None
 
 
 class MaskReply(Message):
     parts: int
     cloud: Cloud
+    common_sums: Matrix | None = None

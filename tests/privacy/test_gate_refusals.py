@@ -74,7 +74,9 @@ def test_rows_leave_once_and_only_in_a_study_of_rows():
 )
 def test_a_query_out_of_range_is_refused(change):
     fields = {"frame": ORIGIN, "prototypes": np.zeros((2, 3)), "radii": np.ones(2)} | change
-    query = CellOffsets(**fields, count_weight=1, distance_weight=1)
+    query = CellOffsets(
+        **fields, spreads=np.ones(len(fields["prototypes"])), count_weight=1, distance_weight=1
+    )
     with pytest.raises(ProtocolError):
         open_gate(cube_study(), ROWS).sums("step", query, 1, pooled=True)
 

@@ -18,6 +18,7 @@ MANY_CELLS = CellOffsets(
     frame=ORIGIN,
     prototypes=np.random.default_rng(0).normal(size=(2400, 3)),
     radii=np.ones(2400),
+    spreads=np.ones(2400),
     count_weight=1,
     distance_weight=1,
 )

@@ -96,7 +96,12 @@ def test_a_row_adds_the_same_integers_wherever_it_stands_among_near_ties(positio
     prototypes = rng.normal(size=5) + 1e-7 * rng.normal(size=(9, 5))  # rounding picks the cell
     queries = [
         CellOffsets(
-            frame=frame, prototypes=prototypes, radii=np.ones(9), count_weight=1, distance_weight=1
+            frame=frame,
+            prototypes=prototypes,
+            radii=np.ones(9),
+            spreads=np.ones(9),
+            count_weight=1,
+            distance_weight=1,
         ),
         Scatter(frame=frame, radius=0.7),
     ]
@@ -122,6 +127,7 @@ def test_hostile_queries_neither_fail_nor_move_further(seed):
             frame=frame,
             prototypes=wild(6, 4),
             radii=np.full(6, radius),
+            spreads=10.0 ** rng.uniform(-12, 12, 6),
             count_weight=rng.choice([0, 1e3]),
             distance_weight=rng.choice([0, 1e3]),
         ),

@@ -6,6 +6,7 @@ import numpy as np
 
 from veil_core import som
 from veil_core.arrays import Floats, Ints
+from veil_core.encoding import STANDARD_DEVIATION
 from veil_core.findings import Findings
 from veil_core.kernel import LocalRows, nearest
 from veil_core.kmeans import kmeans, lloyd
@@ -69,4 +70,12 @@ def prepared_originals(study: Study, rows: Floats) -> Floats:
     present = ~np.isnan(rows)
     counts = np.maximum(present.sum(axis=0), 1)
     mean = np.nansum(rows, axis=0, dtype=np.float64) / counts
-    return np.where(present, rows - mean.astype(rows.dtype), 0)
+    offsets = np.where(present, rows - mean.astype(rows.dtype), 0)
+    if study.clustering.standardise:
+        encoding, deviations = (
+            study.encoding,
+            np.abs(offsets).sum(axis=0, dtype=np.float64) / counts,
+        )
+        scaled = encoding.numeric & (deviations > 0)
+        offsets[:, scaled] *= STANDARD_DEVIATION * encoding.weights[scaled] / deviations[scaled]
+    return offsets

@@ -23,6 +23,8 @@ from veil_core.wire import Matrix, Message, Vector
 Length = Annotated[float, Field(ge=1e-12, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1e3)]
 
+LOG_RANGE = 1.5
+
 
 class EncodedRows(Protocol):
     """A site's table, with NaN where a value is missing."""
@@ -74,37 +76,38 @@ class Count(Message):
         return _one_cell(np.ones((len(batch.features), 1), np.float32))
 
 
-class ColumnSums(Message):
-    """A row adds its values that are present, then a mark for each column that is missing.
+class Offsets(Message):
+    """A row adds its offset from the frame's origin, a count and its log distance.
 
-    A mark is as high as the column's largest value, so the marks cost no extra noise. All is
-    divided by the encoding's reach.
+    A missing value adds a mark in place of an offset. Offsets and marks are clipped together.
     """
 
-    kind: Literal["column_sums"] = "column_sums"
-
-    def shape(self, study: Study) -> tuple[int, int]:
-        return 1, study.encoding.width + len(study.features)
-
-    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
-        return _one_cell(_values_and_gaps(batch.features, study.encoding))
-
-
-class LogDistances(Message):
-    """A row adds the logarithm of its length, from -1 at `shortest` to 1 at `longest`."""
-
-    kind: Literal["log_distances"] = "log_distances"
+    kind: Literal["offsets"] = "offsets"
     frame: Frame
-    shortest: Length
-    longest: Length
+    radius: Length
+    spread: Length
+    count_weight: Weight
+    distance_weight: Weight
+
+    @property
+    def length(self) -> float:
+        return math.hypot(1, self.count_weight, self.distance_weight)
+
+    def mark(self, encoding: Encoding) -> float:
+        """In radii: high enough to stand out, and low enough to leave room for the offset."""
+        return min(0.5, 2 / math.sqrt(len(encoding.columns)))
 
     def shape(self, study: Study) -> tuple[int, int]:
-        self.frame.width(study)
-        _require(self.longest >= 2 * self.shortest, "a range of distances")
-        return 1, 1
+        return 1, self.frame.width(study) + len(study.features) + 2
 
     def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
-        return _one_cell(_log_lengths(self.frame.view(batch.features), self.shortest, self.longest))
+        cells, points = _one_cell(self.frame.view(batch.features))
+        gaps = np.isnan(batch.features[:, _first_coordinates(study.encoding)])
+        marked = np.hstack([points, gaps * np.float32(self.mark(study.encoding) * self.radius)])
+        origin = np.zeros((1, marked.shape[1]), np.float32)
+        weights = np.array([1, self.count_weight, self.distance_weight]) / self.length
+        radii, spreads = np.array([self.radius]), np.array([self.spread])
+        return cells, _cell_offsets(marked, points.shape[1], cells, origin, radii, spreads, weights)
 
 
 class Deviations(Message):
@@ -139,13 +142,15 @@ class Scatter(Message):
 class CellOffsets(Message):
     """In its nearest prototype's cell a row adds its clipped offset, a count and its distance.
 
-    Offset and distance are in units of the cell's radius, and all is divided by `length`.
+    The offset is in units of the cell's radius. The distance is the log of its ratio to the cell's
+    spread, in units of `LOG_RANGE` and clamped to ±1. All is divided by `length`.
     """
 
     kind: Literal["cell_offsets"] = "cell_offsets"
     frame: Frame
     prototypes: Matrix
     radii: Vector
+    spreads: Vector
     count_weight: Weight
     distance_weight: Weight
 
@@ -155,7 +160,8 @@ class CellOffsets(Message):
 
     def shape(self, study: Study) -> tuple[int, int]:
         cells = _cell_count(self.prototypes, self.frame, study)
-        _require(len(self.radii) == cells and self.radii.min() >= 1e-12, "a radius for each cell")
+        for lengths in self.radii, self.spreads:
+            _require(len(lengths) == cells and lengths.min() >= 1e-12, "lengths for each cell")
         return cells, self.prototypes.shape[1] + 2
 
     def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
@@ -163,7 +169,8 @@ class CellOffsets(Message):
         cells = nearest(points, self.prototypes)
         weights = np.array([1, self.count_weight, self.distance_weight]) / self.length
         prototypes = self.prototypes.astype(np.float32)
-        return cells, _cell_offsets(points, cells, prototypes, self.radii.copy(), weights)
+        radii, spreads, width = self.radii.copy(), self.spreads.copy(), points.shape[1]
+        return cells, _cell_offsets(points, width, cells, prototypes, radii, spreads, weights)
 
 
 class Crossing(Message):
@@ -251,15 +258,7 @@ class Outcomes(Message):
 
 
 SumQuery = Annotated[
-    Count
-    | ColumnSums
-    | LogDistances
-    | Deviations
-    | Scatter
-    | CellOffsets
-    | Crossing
-    | Profiles
-    | Outcomes,
+    Count | Offsets | Deviations | Scatter | CellOffsets | Crossing | Profiles | Outcomes,
     Field(discriminator="kind"),
 ]
 
@@ -269,6 +268,11 @@ class Rows(Message):
 
     frame: Frame
     radius: Length
+
+
+def side_weight(weight: float, width: int) -> float:
+    """A weight that suits 8 coordinates, for `width`: the more there are, the more they need."""
+    return float(weight * (8 / width) ** 0.25)
 
 
 def _require(holds: bool, what: str) -> None:
@@ -295,12 +299,6 @@ def _first_coordinates(encoding: Encoding) -> list[int]:
     return [span.start for span in encoding.spans.values()]
 
 
-def _values_and_gaps(rows: Floats, encoding: Encoding) -> Floats:
-    gaps = np.isnan(rows[:, _first_coordinates(encoding)]) * gap_marks(encoding).astype(np.float32)
-    values = _offsets(rows, np.zeros(rows.shape[1], np.float32))
-    return np.asarray(np.hstack([values, gaps]) / np.float32(encoding.reach))
-
-
 @njit(cache=True, nogil=True)
 def _lengths(points: Floats) -> Floats:
     lengths = np.empty((len(points), 1), np.float32)
@@ -322,35 +320,32 @@ def _offsets(rows: Floats, origin: Floats) -> Floats:
     return offsets
 
 
-@njit(cache=True, nogil=True)
-def _log_lengths(points: Floats, shortest: float, longest: float) -> Floats:
-    vectors = np.empty((len(points), 1), np.float32)
-    for row in range(len(points)):
-        square = 0.0
-        for j in range(points.shape[1]):
-            square += np.float64(points[row, j]) ** 2
-        length = min(max(math.sqrt(square), shortest), longest)
-        vectors[row, 0] = 2 * math.log(length / shortest) / math.log(longest / shortest) - 1
-    return vectors
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _cell_offsets(
-    points: Floats, cells: Ints, prototypes: Floats, radii: Floats, weights: Floats
+    points: Floats,
+    measured: int,
+    cells: Ints,
+    prototypes: Floats,
+    radii: Floats,
+    spreads: Floats,
+    weights: Floats,
 ) -> Floats:
+    """Only the first `measured` coordinates count towards the distance."""
     width = points.shape[1]
     vectors = np.empty((len(points), width + 2), np.float32)
     for row in range(len(points)):
         point, prototype, vector = points[row], prototypes[cells[row]], vectors[row]
         square = 0.0
-        for j in range(width):
+        for j in range(measured):
             vector[j] = point[j] - prototype[j]
             square += np.float64(vector[j]) ** 2
-        distance = math.sqrt(square)
-        unit = max(distance, radii[cells[row]])
-        scale = np.float32(weights[0] / unit)
+        ratio = max(math.sqrt(square) / spreads[cells[row]], 1e-30)
+        for j in range(measured, width):
+            vector[j] = point[j] - prototype[j]
+            square += np.float64(vector[j]) ** 2
+        scale = np.float32(weights[0] / max(math.sqrt(square), radii[cells[row]]))
         for j in range(width):
             vector[j] *= scale
         vector[width] = weights[1]
-        vector[width + 1] = weights[2] * distance / unit
+        vector[width + 1] = weights[2] * min(max(math.log(ratio) / LOG_RANGE, -1.0), 1.0)
     return vectors

@@ -9,14 +9,24 @@ from veil_core.arrays import Floats
 from veil_core.findings import Selection
 from veil_core.study import Study
 from veil_party.budget import Budget
+from veil_party.covariance import correlated, denoised
+from veil_party.estimates import Belief, left_by_clipping
 from veil_party.gate.grid import DIAGONAL_WEIGHT, scatter_weights
 from veil_party.gate.queries import Deviations, Frame, Scatter
 from veil_party.messages import Basis
-from veil_party.steps.survey import Survey
+from veil_party.priors import CORRELATION, variance_shares
+from veil_party.steps.survey import Survey, generosity
 from veil_party.swarm.figures import Figures
 from veil_party.swarm.selection import select
 
 PUBLIC_BASIS_SHARE = 0.03
+# The scatter's share if the rows were just √width times the noise. It falls as the signal's root.
+SCATTER_SHARE = 0.52
+LEAST_SCATTER_SHARE, MOST_SCATTER_PART = 0.01, 0.43
+LEAST_SCATTER_SIGNAL = 2.9  # below it, the noise's own top eigenvalue would hide the data's
+SCATTER_RADIUS, WIDEST_SCATTER_RADIUS = 0.4, 8.0  # in spreads
+TRACE_DOUBT = 0.1
+UNEVENING = 0.45
 SMALLEST_VARIANCE = 1e-6  # of the total; keeps every direction open to evidence
 
 
@@ -73,29 +83,31 @@ def choose_space(study: Study, budget: Budget, survey: Survey, rng: np.random.Ge
 
 
 def _private_axes(study: Study, budget: Budget, survey: Survey) -> tuple[Floats, Floats]:
-    width, total = len(survey.mean), survey.spread**2
-    signal = survey.rows / budget.noise(1)
-    share = 0.18 * float(np.clip(math.sqrt(8 * width / signal), 0.1, 1.5))
+    encoding, width, total = study.encoding, len(survey.mean), survey.spread**2
+    expected = variance_shares(encoding, survey.scales, survey.mean, survey.mean_error)
+    wanted = SCATTER_SHARE * math.sqrt(width * budget.noise(1) / survey.rows)
+    share = min(max(wanted, LEAST_SCATTER_SHARE), MOST_SCATTER_PART * budget.left)
     if study.privacy.masking == "rows":
         share = budget.left  # nothing else is paid for in ρ
-    radius = 0.82 * survey.spread if study.privacy.noise else 2 * study.encoding.reach
-    edge = math.sqrt(2 * width) * budget.noise(share) * radius**2 / survey.rows
-    if width == 1 or edge > 0.47 * total:  # the noise's own top eigenvalue would hide the data's
-        return np.eye(width), np.full(width, total / width)
+    signal = survey.rows / budget.noise(share) / math.sqrt(width)
+    if width == 1 or signal < LEAST_SCATTER_SIGNAL:
+        return _principal(correlated(total * expected, encoding.numeric, CORRELATION))
 
+    radius = survey.spread * min(SCATTER_RADIUS * generosity(signal / 2), WIDEST_SCATTER_RADIUS)
     frame = Frame(origin=survey.mean, matrix=np.diag(survey.scales))
     answer = budget.ask("basis", Scatter(frame=frame, radius=radius), share)
     scatter = np.zeros((width, width))
     scatter[np.triu_indices(width)] = answer.sums[0] * DIAGONAL_WEIGHT / scatter_weights(width)
-    axes, seen = _principal((scatter + np.triu(scatter, 1).T) * radius**2 / survey.rows)
+    scatter += np.triu(scatter, 1).T
 
-    # Noise inflates an eigenvalue λ to λ + edge² / 4λ, and hides those under edge / 2.
-    clear = seen > 0.86 * edge
-    variances = np.where(clear, (seen + np.sqrt(np.maximum(seen**2 - edge**2, 0))) / 2, 0)
-    variances[0], clear[0] = max(variances[0], total / width), True
-    hidden = (total - variances.sum()) / max(1, (~clear).sum())
-    variances[~clear] = min(max(hidden, 0.01 * total / width), edge / 2)
-    return axes, variances * total / variances.sum()
+    foreseen = survey.rows * float(left_by_clipping(radius, survey.spread) / radius) ** 2 * total
+    belief = Belief(foreseen, (TRACE_DOUBT * foreseen) ** 2)
+    trace = max(belief.given(np.trace(scatter), width * answer.noise**2).mean, foreseen / 10)
+    axes, shares = denoised(scatter / trace, answer.noise / trace, expected, encoding.numeric)
+    # Clipping takes most from the strongest axes, and so evens the variances out.
+    clipped = 1 / (1 + (radius / survey.spread) ** 4)
+    shares = np.maximum(shares, 0) ** (1 + UNEVENING * clipped)
+    return _principal((axes * shares) @ axes.T * total * trace / foreseen / shares.sum())
 
 
 def _public_axes(matrix: Floats, budget: Budget, survey: Survey) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Step 4 for `groups` and `joint`: grow noisy groups by stepping, pruning and splitting."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,11 +9,51 @@ from veil_core.arrays import Floats, Ints
 from veil_core.findings import Cloud
 from veil_core.kmeans import kmeans
 from veil_party.budget import Budget
+from veil_party.estimates import effective_rank
 from veil_party.messages import Basis
-from veil_party.steps.lloyd import expected_moves, measure_cells
+from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride
 
-MOST_ROUNDS = 6
-COUNT_WEIGHT = 0.93
+GROWING = Stride(
+    radius=0.8, count_weight=0.63, distance_weight=0.42, drift=0.44, memory=0.62, size_firmness=2
+)
+# One more round for each time the signal in a cluster grows by this factor over the least.
+SIGNAL_PER_ROUND, LEAST_SIGNAL = 1.6, 3.1
+MOST_ROUNDS = 8
+LATER_ROUNDS_POWER = 0.22  # later rounds get a little more
+GROUP_SIGNAL = 1.9  # a group's size over the noise in its sums
+GROUPS_PER_CLUSTER, SPARE_GROUPS = 4, 20
+KEEPING_MARGIN = 0.65  # in deviations of a count's noise
+SMALLEST_PART = 0.6  # of a planned group
+SPLIT_DISTANCE = 0.43  # in spreads
+SPLIT_NARROWING = 0.8  # of what parts of an even mass would narrow by
+SPLIT_SPREAD_POWER = 1.4  # a wide group splits before a tight one of its size
+# The first prototypes lie this much nearer the mean than a Gaussian's would: the axes are noisy.
+FIRST_CAUTION = 0.83
+IMAGINED_ROWS, IMAGINED_PER_GROUP = 150, 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How finely some rows can be grouped with sums of a given noise."""
+
+    k: int
+    rounds: int
+    group_size: float
+    groups: int
+
+
+def plan_growth(variances: Floats, rows: float, k: int, noise: float, most: int) -> Plan:
+    """`noise` is that of one round with the whole share, and `most` limits the rounds."""
+    rank = effective_rank(variances)
+    rounds = min(rounds_for(rows / noise / k / math.sqrt(rank) / LEAST_SIGNAL), most)
+    size = max(GROUP_SIGNAL * noise * math.sqrt(rounds * (1 + rank)), 1)
+    fewest = min(k, max(2, 3 * rows / size))  # short of k, groups a third of the size still pay
+    groups = np.clip(rows / size, fewest, GROUPS_PER_CLUSTER * k + SPARE_GROUPS)
+    return Plan(k, rounds, size, int(groups))
+
+
+def rounds_for(signal: float) -> int:
+    return int(np.clip(round(math.log(max(signal, 1), SIGNAL_PER_ROUND)), 1, MOST_ROUNDS))
 
 
 def grow_groups(
@@ -25,64 +66,65 @@ def grow_groups(
     rng: np.random.Generator,
 ) -> Cloud:
     """Spend `share` on groups for about `rows` rows: one site's, or with `site` -1 everyone's."""
-    variances, moves = basis.variances, expected_moves(basis.variances)
-    rank = variances.sum() ** 2 / (variances**2).sum()
-    signal = rows / budget.noise(share) / (4 * k * math.sqrt(rank))
-    rounds = int(np.clip(round(1.28 * math.log2(max(1, signal))), 1, MOST_ROUNDS))
-    smallest = max(1.62 * budget.noise(share / rounds) * math.sqrt(1 + rank), 1)
-    most = int(np.clip(rows / smallest, min(k, max(2, 3 * rows / smallest)), 7 * k + 20))
-
-    first = most if rounds == 1 else max(min(k, most), most // 2)
-    prototypes, spread = _first_prototypes(variances, first, rng)
-    for rounds_left in reversed(range(rounds)):
-        cells = measure_cells(
-            budget, "masking", share / rounds, basis.frame, prototypes, 1.3 * spread, COUNT_WEIGHT
-        )
-        moved = cells.moved(0.93 * spread**2 * moves)
-        spread = cells.spread(spread, rows)
-        kth_largest = np.sort(cells.counts)[-min(k, len(moved))]
-        keep = cells.counts >= min(0.91 * cells.count_noise, kth_largest)
-        groups, sizes = moved[keep], np.maximum(cells.counts[keep], 0.3 * cells.count_noise)
-        if rounds_left:
-            parts = _parts(sizes, most, 0.7 * smallest)
-            prototypes = _split(groups, parts, 0.38 * spread, moves, rng)
-            spread *= 0.9 * (len(parts) / parts.sum()) ** (0.5 / max(rank, 2))
-    return Cloud(
-        points=groups,
-        weights=sizes,
-        noise=cells.mean_noise[keep],
-        spreads=np.full(len(groups), spread),
-        sites=np.full(len(groups), site),
-    )
+    plan = plan_growth(basis.variances, rows, k, budget.noise(share), MOST_ROUNDS)
+    count = plan.groups if plan.rounds == 1 else max(min(k, plan.groups), plan.groups // 2)
+    stepper = Stepper(budget, "masking", basis.frame, basis.variances)
+    last = grow(stepper, first_groups(basis.variances, rows, count, rng), plan, share, rng)
+    return last.cloud(last.worth_keeping(k, KEEPING_MARGIN), site)
 
 
-def _first_prototypes(
-    variances: Floats, count: int, rng: np.random.Generator
-) -> tuple[Floats, float]:
-    """Prototypes for a Gaussian with the basis's variances, and its rows' distance from them."""
-    imagined = rng.normal(size=(max(300, 6 * count), len(variances))) * np.sqrt(variances)
-    fit = kmeans(imagined, count, rng, restarts=1)
-    least = 0.25 * math.sqrt(variances.sum()) / count ** (1 / len(variances))
-    return fit.centres, max(math.sqrt(fit.cost / len(imagined)), least)
+def grow(
+    stepper: Stepper, start: Groups, plan: Plan, share: float, rng: np.random.Generator
+) -> Step:
+    weights = np.arange(1, plan.rounds + 1) ** LATER_ROUNDS_POWER
+    first, *later = share * weights / weights.sum()
+    step = stepper.step(start, GROWING, first)
+    for step_share in later:
+        groups = step.groups[step.worth_keeping(plan.k, KEEPING_MARGIN)]
+        groups = replace(groups, sizes=groups.sizes * step.groups.sizes.sum() / groups.sizes.sum())
+        step = stepper.step(split(groups, plan, stepper.variances, rng), GROWING, step_share)
+    return step
 
 
-def _parts(sizes: Floats, most: int, smallest: float) -> Ints:
-    """Into how many parts each group splits: the largest first, and none under `smallest`."""
-    parts = np.ones(len(sizes), int)
-    for _ in range(most - len(sizes)):
-        largest = np.argmax(sizes / parts)
-        if sizes[largest] / (parts[largest] + 1) < smallest:
+def first_groups(variances: Floats, rows: float, count: int, rng: np.random.Generator) -> Groups:
+    """The groups that a Gaussian with these variances would have."""
+    shape = max(IMAGINED_ROWS, IMAGINED_PER_GROUP * count), len(variances)
+    half = rng.normal(size=shape) * np.sqrt(variances)
+    fit = kmeans(np.vstack([half, -half]), count, rng, restarts=1)
+    # With few imagined rows to a group, they lie nearer to it than real ones will.
+    least = math.sqrt(variances.sum()) / count ** (1 / len(variances)) / 4
+    spread = max(math.sqrt(fit.cost / fit.weights.sum()), least) * FIRST_CAUTION / RMS_PER_SPREAD
+    shares = (fit.weights / fit.weights.sum() + 1 / count) / 2
+    points = fit.centres * FIRST_CAUTION
+    return Groups(points, rows * shares, np.full(count, spread), np.zeros(points.shape))
+
+
+def split(groups: Groups, plan: Plan, variances: Floats, rng: np.random.Generator) -> Groups:
+    """As many groups as the plan allows."""
+    parts = np.ones(len(groups), int)
+    needs = groups.sizes * groups.spreads**SPLIT_SPREAD_POWER
+    most_parts = groups.sizes // (SMALLEST_PART * plan.group_size)
+    for _ in range(plan.groups - len(groups)):
+        open_needs = needs / parts * (parts < most_parts)
+        if not open_needs.any():
             break
-        parts[largest] += 1
-    return parts
+        parts[open_needs.argmax()] += 1
+    return divided(groups, parts, variances, rng)
 
 
-def _split(
-    groups: Floats, parts: Ints, distance: float, moves: Floats, rng: np.random.Generator
-) -> Floats:
-    children = []
-    for group, count in zip(groups, parts, strict=True):
-        away = rng.normal(size=(count, len(moves))) * np.sqrt(moves)
-        away -= away.mean(axis=0)
-        children.append(group + distance * away / (math.sqrt((away**2).sum() / count) + 1e-12))
-    return np.vstack(children)
+def divided(groups: Groups, parts: Ints, variances: Floats, rng: np.random.Generator) -> Groups:
+    """Each group as so many parts around its point, which lie mostly along the strong axes."""
+    parents, firsts = np.repeat(np.arange(len(groups)), parts), np.cumsum(parts) - parts
+    whole, siblings, deviations = groups[parents], parts[parents], np.sqrt(variances)
+
+    def family_mean(values: Floats) -> Floats:
+        return np.asarray(np.add.reduceat(values, firsts)[parents] / siblings[:, None])
+
+    away = rng.normal(size=whole.points.shape) * np.sqrt(deviations)
+    away -= family_mean(away)
+    lengths = np.sqrt(family_mean(away**2).sum(axis=1))
+    away *= (SPLIT_DISTANCE * whole.spreads / np.where(siblings > 1, lengths, 1))[:, None]
+    narrowing = siblings ** (-SPLIT_NARROWING / max(effective_rank(deviations), 2))
+    return Groups(
+        whole.points + away, whole.sizes / siblings, whole.spreads * narrowing, whole.doubts
+    )

@@ -1,86 +1,157 @@
 """One noisy Lloyd step: what growing groups, refining and training the map have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
-from veil_core.arrays import Floats
-from veil_core.findings import Slot
-from veil_party.budget import Budget
-from veil_party.gate.queries import CellOffsets, Frame
+from veil_core.arrays import Bools, Floats, Ints
+from veil_core.findings import Cloud, Slot
+from veil_party.budget import Answer, Budget
+from veil_party.estimates import effective_rank, left_by_clipping, likely_counts, trust_in
+from veil_party.gate.queries import LOG_RANGE, CellOffsets, Frame, side_weight
 
-DISTANCE_WEIGHT = 0.25
+# Clipping trades bias for noise, so a radius grows with its cell's signal. Radii are in spreads.
+RADIUS_POWER = 0.4
+LEAST_RADIUS, MOST_RADIUS = 0.63, 8.0
+NARROWEST_SPREAD = 1e-9
+# How far the log of a spread strays from its forecast: in all cells together, and in one alone.
+SHARED_STRAY, OWN_STRAY = 0.25, 0.4
+# A prototype's move divides between the components more evenly than the rows' variance does.
+MOVE_POWER = 0.63
+RMS_PER_SPREAD = 1.1  # the root mean square of distances, over their geometric mean
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Noisy totals of the rows around each prototype."""
+class Groups:
+    """What is believed about the rows in some cells."""
 
-    prototypes: Floats
-    radius: float
-    sums: Floats  # of clipped offsets
-    sum_noise: float
+    points: Floats
+    sizes: Floats
+    spreads: Floats  # the geometric mean of the rows' distances from their point
+    doubts: Floats  # the variance of the error in each coordinate of each point
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, chosen: Ints | Bools) -> "Groups":
+        return Groups(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    @property
+    def mean_square_spread(self) -> float:
+        return float(np.average(self.spreads**2, weights=self.sizes))
+
+
+@dataclass(frozen=True)
+class Stride:
+    """What a step measures most closely, and how much it expects to change."""
+
+    radius: float  # in spreads, for a cell whose signal equals the noise
+    count_weight: float
+    distance_weight: float
+    drift: float  # the expected squared move, in squared spreads
+    memory: float  # how much of a point's doubt is still there to be mended
+    size_firmness: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """The groups after a step, and the raw figures behind them."""
+
+    groups: Groups
     counts: Floats
     count_noise: float
-    distances: Floats  # sums of clipped distances
-    distance_noise: float
+    noise: Floats  # in each coordinate of each cell's mean, before any shrinking
 
-    @property
-    def sizes(self) -> Floats:
-        """The counts, kept clear of zero so that they can divide."""
-        return np.maximum(self.counts, max(self.count_noise, 1e-3))
+    def worth_keeping(self, at_least: int, margin: float) -> Bools:
+        """The cells whose count is `margin` deviations of the noise, or else the fullest."""
+        enough = np.sort(self.counts)[-min(at_least, len(self.counts))]
+        return np.asarray(self.counts >= min(margin * self.count_noise, enough))
 
-    @property
-    def mean_noise(self) -> Floats:
-        return self.sum_noise / self.sizes
-
-    def moved(self, prior: Floats) -> Floats:
-        """Each prototype moved towards its rows' mean, less far where noise outweighs `prior`."""
-        trust = prior / (prior + self.mean_noise[:, None] ** 2)
-        return np.asarray(self.prototypes + trust * self.sums / self.sizes[:, None])
-
-    def spread(self, guess: float, rows: float) -> float:
-        """The mean distance of a row from its prototype, blended with a guess by precision."""
-        seen = float(np.clip(self.distances.sum() / rows, 0.15 * guess, self.radius))
-        seen *= 1 + max(0, seen / self.radius - 0.75)  # when most rows were clipped, it is more
-        doubt = (0.35 * guess) ** 2
-        trust = doubt / (doubt + len(self.counts) * (self.distance_noise / rows) ** 2)
-        return max(trust * seen + (1 - trust) * guess, 1e-9)
+    def cloud(self, kept: Bools, site: int) -> Cloud:
+        groups = self.groups[kept]
+        return Cloud(
+            points=groups.points,
+            weights=groups.sizes,
+            noise=self.noise[kept],
+            spreads=groups.spreads * RMS_PER_SPREAD,
+            sites=np.full(len(groups), site),
+        )
 
 
-def measure_cells(
-    budget: Budget,
-    slot: Slot,
-    share: float,
-    frame: Frame,
-    prototypes: Floats,
-    radius: float,
-    count_weight: float,
-    distance_weight: float = DISTANCE_WEIGHT,
-) -> Cells:
-    query = CellOffsets(
-        frame=frame,
-        prototypes=prototypes,
-        radii=np.full(len(prototypes), radius),
-        count_weight=count_weight,
-        distance_weight=distance_weight,
-    )
-    answer = budget.ask(slot, query, share)
-    sums, noise = answer.sums * query.length, answer.noise * query.length
-    per_count, per_distance = 1 / max(count_weight, 1e-9), radius / max(distance_weight, 1e-9)
-    return Cells(
-        prototypes,
-        radius,
-        sums[:, :-2] * radius,
-        noise * radius,
-        sums[:, -2] * per_count,
-        noise * per_count,
-        sums[:, -1] * per_distance,
-        noise * per_distance,
-    )
+@dataclass(frozen=True)
+class Stepper:
+    """Steps in one frame, along whose axes the rows have these variances."""
+
+    budget: Budget
+    slot: Slot
+    frame: Frame
+    variances: Floats
+
+    def step(self, groups: Groups, stride: Stride, share: float) -> Step:
+        query = self.query(groups, stride, self.budget.noise(share))
+        return self.read(groups, stride, query, self.budget.ask(self.slot, query, share))
+
+    def query(self, groups: Groups, stride: Stride, noise: float) -> CellOffsets:
+        width = len(self.variances)
+        signals = groups.sizes / noise / np.sqrt(width)
+        radii = np.clip(stride.radius * signals**RADIUS_POWER, LEAST_RADIUS, MOST_RADIUS)
+        return CellOffsets(
+            frame=self.frame,
+            prototypes=groups.points,
+            radii=radii * groups.spreads,
+            spreads=groups.spreads,
+            count_weight=side_weight(stride.count_weight, width),
+            distance_weight=side_weight(stride.distance_weight, width),
+        )
+
+    def read(self, before: Groups, stride: Stride, query: CellOffsets, answer: Answer) -> Step:
+        """Weigh an answer against what was believed before."""
+        sums, noise = answer.sums * query.length, answer.noise * query.length
+        counts, count_noise = sums[:, -2] / query.count_weight, noise / query.count_weight
+        sizes = likely_counts(counts, count_noise, before.sizes, stride.size_firmness)
+
+        per_log = LOG_RANGE / query.distance_weight / sizes
+        spreads = before.spreads * np.exp(_log_growth(sums[:, -1] * per_log, noise * per_log))
+
+        per_move = query.radii / sizes / left_by_clipping(query.radii, spreads)
+        moves, move_noise = sums[:, :-2] * per_move[:, None], noise * per_move
+        drifts = stride.drift * np.outer(spreads**2, move_shares(self.variances))
+        variances = move_noise[:, None] ** 2
+        trust = trust_in(moves, variances, stride.memory * before.doubts + drifts)
+        moves = trust * moves
+
+        spreads = _after_moving(spreads, moves)
+        groups = Groups(before.points + moves, sizes, spreads, trust * variances)
+        return Step(groups, counts, count_noise, move_noise)
 
 
-def expected_moves(variances: Floats) -> Floats:
-    """How a prototype's squared move divides between the components: more evenly than the rows."""
-    deviations = np.sqrt(variances)
-    return np.asarray(deviations / deviations.sum())
+def move_shares(variances: Floats) -> Floats:
+    shares = variances**MOVE_POWER
+    return np.asarray(shares / shares.sum())
+
+
+def within_shares(variances: Floats, square_spread: float) -> Floats:
+    """How a cell's spread divides between the components: cells cut the strongest ones first."""
+    rising = np.sort(variances)
+    below = np.cumsum(rising) - rising
+    level = ((square_spread - below) / np.arange(len(rising), 0, -1)).max()
+    within = np.minimum(variances, level)
+    return np.asarray(within / within.sum())
+
+
+def within_rank(variances: Floats, groups: Groups) -> float:
+    return effective_rank(within_shares(variances, groups.mean_square_spread))
+
+
+def _log_growth(seen: Floats, noise: Floats) -> Floats:
+    """Each cell's change in log spread, drawn towards the change that all cells share."""
+    precisions = 1 / (noise**2 + OWN_STRAY**2)
+    shared = precisions @ seen / (precisions.sum() + SHARED_STRAY**-2)
+    growth = shared + OWN_STRAY**2 * precisions * (seen - shared)
+    return np.asarray(np.clip(growth, -LOG_RANGE, LOG_RANGE))
+
+
+def _after_moving(spreads: Floats, moves: Floats) -> Floats:
+    """Rows lie closer to their mean than to the prototype, but a noisy move gains less."""
+    squares = np.maximum(spreads**2 - 2 / 3 * (moves**2).sum(axis=1), spreads**2 / 3)
+    return np.asarray(np.maximum(np.sqrt(squares), NARROWEST_SPREAD))

@@ -14,6 +14,7 @@ from veil_party.budget import Budget
 from veil_party.gate.gate import WHOLE, Gate
 from veil_party.gate.queries import SumQuery
 from veil_party.messages import MaskRequest
+from veil_party.steps.common_cells import CommonRound
 from veil_party.steps.groups import grow_groups
 from veil_party.steps.rows import rows_query, sample_cloud
 
@@ -22,15 +23,15 @@ PART_BYTES = 16 * 2**20
 
 def mask_own_rows(
     study: Study, name: str, gate: Gate, request: MaskRequest
-) -> tuple[Points, Cloud]:
-    """What one site releases by itself, in the basis: all of it, and the lead's view of it."""
+) -> tuple[Points, Cloud, Floats | None]:
+    """What one site releases by itself: all of it, the lead's view of it, and any common sums."""
     basis, site = request.basis, study.roster.index(name)
     if len(basis.variances) != basis.frame.width(study) or basis.variances.min() <= 0:
         raise ProtocolError("the basis needs a positive variance for each component")
     if study.privacy.masking == "rows":
         query = rows_query(study, basis)
         masked = gate.rows("masking/rows", query)
-        return Points(points=masked), sample_cloud(study, query, masked, site)
+        return Points(points=masked), sample_cloud(study, query, masked, site), None
     if study.privacy.masking != "groups" or not 0 < request.share <= WHOLE:
         raise ProtocolError("the lead asked for groups that the study does not provide for")
 
@@ -40,8 +41,12 @@ def mask_own_rows(
     budget = Budget(study, own_sums, parties=1, honest_parties=1, parts=request.share)
     rng = np.random.default_rng([study.seed, study.run, site])
     rows, k = max(request.rows, 1.0), study.clustering.k[1]
+    if request.common:
+        answer = budget.ask("masking", request.common.query, budget.left)
+        cloud = CommonRound(budget, basis, k).cloud(request.common, answer, rows, site)
+        return Points(points=cloud.points, weights=cloud.weights), cloud, answer.sums
     cloud = grow_groups(budget, budget.left, basis, rows, k, site, rng)
-    return Points(points=cloud.points, weights=cloud.weights), cloud
+    return Points(points=cloud.points, weights=cloud.weights), cloud, None
 
 
 def upload(name: str, masked: Points, turn: Floats) -> Iterator[Envelope]:

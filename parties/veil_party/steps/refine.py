@@ -1,25 +1,40 @@
-"""Step 6: a few noisy Lloyd steps on the original columns improve the centres and the map."""
+"""Step 6: noisy Lloyd steps on the original columns improve the centres and the map."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from veil_core import som
 from veil_core.arrays import Floats
 from veil_core.findings import Cloud
 from veil_core.job_messages import Partition
 from veil_core.kernel import LocalRows
-from veil_core.som import batch_step
+from veil_core.kmeans import kmeans
+from veil_core.pairing import best_pairs
 from veil_core.study import Study
 from veil_party.budget import Budget
+from veil_party.estimates import effective_rank
 from veil_party.steps.basis import Space
-from veil_party.steps.lloyd import expected_moves, measure_cells
-from veil_party.steps.survey import Survey
+from veil_party.steps.groups import GROWING, KEEPING_MARGIN, grow, plan_growth, rounds_for, split
+from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride, move_shares
+from veil_party.steps.merge import best_centres, blobs, merged, reassigned
 
+REGROWING_PART, MOST_REGROWING_ROUNDS = 0.32, 3
 CENTRES_PART = 0.7  # when a map shares the budget
-MOST_ROUNDS = 6
-COUNT_WEIGHT = 0.3
-MAP_WIDTHS = (0.8, 0.6)  # of the neighbourhood in the map's two steps
+UNSENT_DOUBT = 0.1  # the part of an unsent component's variance that lies between the groups
+
+APPROACHING = Stride(
+    radius=0.43, count_weight=0.27, distance_weight=0.42, drift=0.22, memory=0.9, size_firmness=10
+)
+SETTLING_DRIFT = 0.08
+LAST_DISTANCE_WEIGHT = 0.17  # no later step needs the spreads
+LEAST_SIGNAL = 2.7
+
+MAPPING = replace(GROWING, count_weight=0.4, distance_weight=0.2, drift=0.2)
+MAP_WIDTHS = (0.6, 0.5, 0.4)  # of the neighbourhood: on the groups, then in the two noisy steps
+MAP_EPOCHS = 5
+ROWS_PER_UNIT = 20
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,7 @@ class Refined:
 
 @dataclass(frozen=True)
 class Refinement:
-    start: Floats  # the coordinator's centres
+    start: Floats  # the coordinator's centres, each in the place of the nearest refined one
     centres: Refined
     map: Refined | None
 
@@ -42,22 +57,29 @@ class Refinement:
 def refine(
     study: Study,
     budget: Budget,
-    survey: Survey,
     space: Space,
     cloud: Cloud,
     start: Partition,
     start_map: Partition | None,
+    rng: np.random.Generator,
 ) -> Refinement:
     """Spend all that is left. Masked rows are not refined."""
-    centres = _unrefined(space, cloud, start)
-    units = _unrefined(space, cloud, start_map) if start_map else None
-    if study.privacy.masking != "rows":
-        if "kmeans" in study.clustering.algorithms:
-            share = budget.left * (CENTRES_PART if start_map else 1)
-            centres = _refine_centres(budget, share, space, cloud, start, survey.rows)
-        if start_map:
-            units = _refine_map(budget, budget.left, space, cloud, start_map, study.clustering.som)
-    return Refinement(space.padded(start.centres), centres, units)
+    result = unrefined(space, cloud, start, start_map)
+    if study.privacy.masking == "rows":
+        return result
+    stepper = Stepper(budget, "refinement", space.frame, space.variances)
+    groups = _on_all_axes(space, cloud)
+    if study.privacy.masking == "groups" and len(study.roster) > 1:
+        groups = _regrown(stepper, groups, len(result.start), rng)
+    if "kmeans" in study.clustering.algorithms:
+        share = budget.left * (CENTRES_PART if start_map else 1)
+        centres = _refine_centres(stepper, share, groups, result.start, not study.previous, rng)
+        order = best_pairs(centres.prototypes @ result.start.T)
+        result = replace(result, start=result.start[order], centres=centres)
+    if result.map:
+        units = _refine_map(stepper, groups, result.map.prototypes, study.clustering.som, rng)
+        result = replace(result, map=units)
+    return result
 
 
 def unrefined(
@@ -74,49 +96,74 @@ def _unrefined(space: Space, cloud: Cloud, start: Partition) -> Refined:
     return Refined(space.padded(start.centres), noise, start.sizes, 0.0)
 
 
+def _on_all_axes(space: Space, cloud: Cloud) -> Groups:
+    sent, unsent = np.split(space.variances, [space.sent])
+    priors = GROWING.drift * np.outer(cloud.spreads**2, move_shares(sent))
+    noises = cloud.noise[:, None] ** 2
+    unseen = np.tile(UNSENT_DOUBT * unsent, (len(priors), 1))
+    doubts = np.hstack([priors * noises / (priors + noises), unseen])
+    spreads = np.sqrt(cloud.spreads**2 + unsent.sum()) / RMS_PER_SPREAD
+    return Groups(space.padded(cloud.points), cloud.weights, spreads, doubts)
+
+
+def _regrown(stepper: Stepper, groups: Groups, k: int, rng: np.random.Generator) -> Groups:
+    """Grow on with shared sums, which show clusters that are too small for any one site to see."""
+    budget, variances = stepper.budget, stepper.variances
+    share = REGROWING_PART * budget.left
+    rows, noise = groups.sizes.sum(), budget.noise(share)
+    plan = plan_growth(variances, rows, k, noise, MOST_REGROWING_ROUNDS)
+    if plan.rounds == 1:
+        return groups
+    if len(groups) > plan.groups:
+        fit = kmeans(groups.points, plan.groups, rng, groups.sizes, restarts=1)
+        groups = merged(groups, fit.centres, variances, rng)
+    last = grow(stepper, split(groups, plan, variances, rng), plan, share, rng)
+    return last.groups[last.worth_keeping(k, KEEPING_MARGIN)]
+
+
 def _refine_centres(
-    budget: Budget, share: float, space: Space, cloud: Cloud, start: Partition, rows: float
+    stepper: Stepper,
+    share: float,
+    groups: Groups,
+    start: Floats,
+    may_leave_start: bool,
+    rng: np.random.Generator,
 ) -> Refined:
-    centres, spread = space.padded(start.centres), _spread_around(start.centres, space, cloud)
-    k, width = centres.shape
-    moves = expected_moves(space.variances)
-    signal = rows / (k * math.sqrt(width))
-    rounds = round(1.19 * math.log2(max(1, signal / (6 * budget.noise(share)))))
-    steps = np.arange(1, np.clip(rounds, 1, MOST_ROUNDS) + 1)
-    for step in steps:
-        step_share = share * step / steps.sum()  # later steps settle the result, so they get more
-        generosity = np.clip((signal / (8 * budget.noise(step_share))) ** 0.25, 0.9, 3)
-        radius = 1.3 * spread * generosity
-        cells = measure_cells(
-            budget, "refinement", step_share, space.frame, centres, radius, COUNT_WEIGHT
-        )
-        centres = cells.moved(0.37 * spread**2 * moves / step)
-        spread = cells.spread(spread, rows)
-    return Refined(centres, cells.mean_noise, np.maximum(cells.counts, 0), cells.count_noise)
+    variances = stepper.variances
+    if may_leave_start:
+        start = best_centres(groups, start, variances, rng)
+    centres = merged(groups, start, variances, rng)
+    signal = centres.sizes.mean() / stepper.budget.noise(share)
+    rounds = rounds_for(signal / math.sqrt(effective_rank(np.sqrt(variances))) / LEAST_SIGNAL)
+    weights = np.arange(1, rounds + 1)  # later steps settle the result, so they get more
+    *earlier, last_share = share * weights / weights.sum()
+    stride = APPROACHING
+    for step_share in earlier:
+        centres = stepper.step(centres, stride, step_share).groups
+        if may_leave_start:
+            centres = reassigned(centres, variances, rng)
+        stride = replace(stride, drift=SETTLING_DRIFT)
+    last = stepper.step(centres, replace(stride, distance_weight=LAST_DISTANCE_WEIGHT), last_share)
+    return _refined(last.groups.points, last, np.maximum(last.counts, 0))
 
 
 def _refine_map(
-    budget: Budget,
-    share: float,
-    space: Space,
-    cloud: Cloud,
-    start: Partition,
-    shape: tuple[int, int],
+    stepper: Stepper, groups: Groups, units: Floats, shape: som.Shape, rng: np.random.Generator
 ) -> Refined:
-    units, spread = space.padded(start.centres), _spread_around(start.centres, space, cloud)
-    moves = expected_moves(space.variances)
-    for width in MAP_WIDTHS:
-        cells = measure_cells(
-            budget, "refinement", share / len(MAP_WIDTHS), space.frame, units, 1.3 * spread, 0.6, 0
-        )
-        means = cells.moved(spread**2 * moves)
-        units = batch_step(units, means * cells.sizes[:, None], cells.sizes, shape, width)
-    hits = np.where(cells.counts > cells.count_noise, cells.counts, 0)
-    return Refined(units, cells.mean_noise, hits, cells.count_noise)
+    variances, (first_width, *widths) = stepper.variances, MAP_WIDTHS
+    points, weights, _ = blobs(groups, variances, ROWS_PER_UNIT * len(units), rng)
+    imagined = LocalRows(points, weights)
+    for _ in range(MAP_EPOCHS):
+        sums = imagined.cell_sums(units)
+        units = som.batch_step(units, sums.sums, sums.weights, shape, first_width)
+    share = stepper.budget.left / len(widths)
+    for width in widths:
+        step = stepper.step(merged(groups, units, variances, rng), MAPPING, share)
+        groups = step.groups
+        sums_of_cells = groups.points * groups.sizes[:, None]
+        units = som.batch_step(units, sums_of_cells, groups.sizes, shape, width)
+    return _refined(units, step, np.where(step.counts > step.count_noise, step.counts, 0))
 
 
-def _spread_around(prototypes: Floats, space: Space, cloud: Cloud) -> float:
-    """A row's typical distance: within its group, to the prototype, and outside the basis."""
-    within = np.average(cloud.spreads**2, weights=cloud.weights)
-    cost = LocalRows(cloud.points, cloud.weights).cell_sums(prototypes).cost
-    return math.sqrt(within + cost / cloud.weights.sum() + space.variances[space.sent :].sum())
+def _refined(prototypes: Floats, step: Step, sizes: Floats) -> Refined:
+    return Refined(prototypes, step.noise, sizes, step.count_noise)

@@ -8,6 +8,7 @@ from veil_core.arrays import Floats, Ints
 from veil_core.findings import Cloud, Findings, Structure
 from veil_core.kernel import nearest
 from veil_core.model import Map, Model
+from veil_core.pairing import best_pairs
 from veil_core.som import merge_units
 from veil_core.study import Study
 from veil_party.budget import Budget
@@ -107,7 +108,7 @@ def _numbering(study: Study, space: Space, centres: Floats, sizes: Floats) -> In
         return np.argsort(-sizes, kind="stable")
     earlier = study.previous.encoded(study.encoding, space.mean) * space.scales
     # Of all pairings, that with the largest inner products has the least squared distances.
-    return _best_pairs(earlier @ (centres * space.scales).T)
+    return best_pairs(earlier @ (centres * space.scales).T)
 
 
 def _with_map(
@@ -117,18 +118,8 @@ def _with_map(
     k = len(model.centres)
     merged, overlap = merge_units(model.prepared(units), hits, k, rng), np.zeros((k, k))
     np.add.at(overlap, (merged, model.nearest(units, model.centres)), np.maximum(hits, 1e-6))
-    numbered = Map(shape=shape, units=units, clusters=_best_pairs(overlap)[merged])
+    numbered = Map(shape=shape, units=units, clusters=best_pairs(overlap)[merged])
     return model.model_copy(update={"map": numbered})
-
-
-def _best_pairs(gains: Floats) -> Ints:
-    """For each row a column of its own, with the greatest total gain."""
-    favourites = gains.argmax(axis=1)
-    if len(set(favourites)) == len(gains):
-        return np.asarray(favourites)
-    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
-
-    return np.asarray(linear_sum_assignment(gains, maximize=True)[1])
 
 
 def _misfit_ratio(variances: Floats) -> float:

@@ -1,4 +1,8 @@
-"""Step 2, first half: how many rows there are, where they lie and how far they spread."""
+"""Step 2, first half: how many rows there are, where they lie and how far they spread.
+
+Each round clips the rows' offsets from the latest mean to the latest spread. So the noise falls
+from round to round, however generous the bounds are.
+"""
 
 import math
 from collections.abc import Mapping
@@ -7,16 +11,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from veil_core.arrays import Floats
+from veil_core.encoding import STANDARD_DEVIATION, Encoding
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.gate.queries import ColumnSums, Count, Frame, LogDistances, gap_marks
-from veil_party.steps.lloyd import measure_cells
+from veil_party.estimates import Belief, left_by_clipping, likely_counts, trust_in
+from veil_party.gate.queries import LOG_RANGE, Count, Deviations, Frame, Offsets, side_weight
+from veil_party.priors import first_distance, mean_prior, typical_spread
+from veil_party.steps.lloyd import NARROWEST_SPREAD, RMS_PER_SPREAD
 
-SIZE_SHARE = 0.01
-MEAN_PRIOR = 0.14  # the variance of a coordinate's mean across typical tables
-TYPICAL_SPREAD = 0.4  # of the reach
-NARROWEST_SPREAD = 1e-3  # of the reach
-MOST_RECENTRINGS = 3
+SIZE_SHARES = (0.005, 0.015)  # the second only if the first count is lost in its noise
+ROUND_ERROR = 0.38  # a round's noise, over the distance at which it finds the rows
+LEAST_ROUND_SHARE, MOST_ROUND_PART = 0.002, 0.19
+MOST_PART, MOST_ROUNDS = 0.6, 8
+SETTLED_ERROR = 0.23  # of the mean, in spreads
+SETTLED_DOUBT = 0.13  # the variance of the log of the spread
+COUNT_WEIGHT, DISTANCE_WEIGHT = 0.34, 0.4
+LEAST_RADIUS = 0.57  # in spreads
+GENEROUS_SIGNAL, RADIUS_POWER = 4.4, 0.3
+GAP_MARGIN = 3.5  # in deviations of the noise
+LEAST_PRESENT = 0.05
+
+SCALING_ROUNDS, SCALING_PART = 3, 0.06
+SCALING_ERROR = 0.03  # a deviation that is known this well needs no more budget
+MOST_RESCALING = 8.0  # in one round
 
 
 @dataclass(frozen=True)
@@ -27,72 +44,183 @@ class Survey:
     mean: Floats
     present: Floats  # for each coordinate, the share of rows that have it
     scales: Floats
-    spread: float
+    spread: float  # the root mean square distance of a scaled row from the mean
+    mean_error: float = 0.0  # the expected distance of the mean from the true one, scaled too
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The beliefs between two rounds. Distances are those of scaled rows."""
+
+    count: Belief
+    mean: Floats
+    doubts: Floats  # the variance of each coordinate of the mean
+    shared_doubt: float  # and of a shift that all numeric columns share
+    log_distance: Belief  # of the rows from `mean`
+    present: Floats
+    scales: Floats
+    settled: bool = False
+
+    @property
+    def rows(self) -> float:
+        return _likely_rows(self.count)
+
+    @property
+    def distance(self) -> float:
+        return max(math.exp(self.log_distance.mean), NARROWEST_SPREAD)
+
+    @property
+    def frame(self) -> Frame:
+        plain = (self.scales == 1).all()
+        return Frame(origin=self.mean, matrix=None if plain else np.diag(self.scales))
+
+    def square_error(self, encoding: Encoding) -> float:
+        doubts = self.doubts + self.shared_doubt * _shared_shift(encoding) ** 2
+        return float(doubts @ self.scales**2)
 
 
 def take_survey(study: Study, budget: Budget) -> Survey:
-    size = budget.ask("size", Count(), SIZE_SHARE)
-    rows = max(size.sums.item(), size.noise, 1.0)
-    site_rows = {name: count.item() for name, count in size.by_site.items()}
-
-    mean, present, error = _first_mean(study, budget, rows)
-    reach = study.encoding.reach
-    spread = _spread(budget, rows, mean, TYPICAL_SPREAD * reach, NARROWEST_SPREAD * reach, reach)
-    found = Survey(rows, size.noise, site_rows, mean, present, np.ones(len(mean)), spread)
-
-    # Generous bounds make the first mean noisy beside the spread. Clipping closer mends that.
-    for _ in range(MOST_RECENTRINGS):
-        if error < 0.3 * found.spread:
+    encoding, whole = study.encoding, budget.left
+    count, site_rows = _count(budget)
+    ones = np.ones(encoding.width)
+    search = _Search(count, *mean_prior(encoding), first_distance(encoding), ones, ones)
+    for _ in range(MOST_ROUNDS):
+        share = _round_share(budget, search, MOST_ROUND_PART * whole)
+        if search.settled or budget.left - share < (1 - MOST_PART) * whole:
             break
-        before = found.spread
-        found, error = _recentre(study, budget, found)
-        if found.spread > 0.85 * before:
-            break
-    return found
+        search = _locate(encoding, budget, search, share)
+    for _ in range(SCALING_ROUNDS if study.clustering.standardise else 0):
+        search = _rescale(encoding, budget, search)
+        share = _round_share(budget, search, SCALING_PART * budget.left)
+        search = _locate(encoding, budget, search, share)
 
-
-def _first_mean(study: Study, budget: Budget, rows: float) -> tuple[Floats, Floats, float]:
-    encoding = study.encoding
-    signal = rows / budget.noise(1)
-    share = 0.1 * np.clip(math.sqrt(30 * encoding.reach / signal), 0.15, 3.5)
-    answer = budget.ask("centre", ColumnSums(), share)
-    sums, marks = np.split(answer.sums[0] * encoding.reach, [encoding.width])
-    noise = answer.noise * encoding.reach
-    missing = np.where(marks > 3 * noise, marks / gap_marks(encoding), 0)
-    present = np.clip(1 - missing / rows, 0.05, 1)[encoding.owners]
-
-    low, high = encoding.box
-    expected = np.where(low < 0, 0, high / np.bincount(encoding.owners)[encoding.owners])
-    prior, variance = MEAN_PRIOR * high**2, (noise / (rows * present)) ** 2
-    trust = prior / (prior + variance)
-    mean = expected + trust * (sums / (rows * present) - expected)
-    return np.clip(mean, low, high), present, math.sqrt((trust * variance).sum())
-
-
-def _spread(
-    budget: Budget, rows: float, mean: Floats, guess: float, shortest: float, longest: float
-) -> float:
-    share = 0.03 * np.clip(100 * budget.noise(1) / rows, 0.1, 1)
-    query = LogDistances(frame=Frame(origin=mean), shortest=shortest, longest=longest)
-    answer = budget.ask("centre", query, share)
-    half_range = math.log(longest / shortest) / 2
-    seen = math.log(shortest) + (np.clip(answer.sums.item() / rows, -1, 1) + 1) * half_range
-    trust = 0.5**2 / (0.5**2 + (half_range * answer.noise / rows) ** 2)
-    # A geometric mean of distances runs about a tenth under their plain mean.
-    return math.exp(trust * (seen + 0.1) + (1 - trust) * math.log(guess))
-
-
-def _recentre(study: Study, budget: Budget, found: Survey) -> tuple[Survey, float]:
-    width, radius = len(found.mean), 1.1 * found.spread
-    needed = (5 * math.sqrt(width) * budget.noise(1) / found.rows) ** 2
-    share = float(np.clip(needed, 0.01, 0.08))
-    frame, here = Frame(origin=found.mean), np.zeros((1, width))
-    cell = measure_cells(budget, "centre", share, frame, here, radius, 0.0, 0.0)
-    noise = cell.sum_noise / found.rows
-    prior = found.spread**2 / width / 2
-    move = cell.sums[0] / (found.rows * found.present) * prior / (prior + noise**2)
-    mean = np.clip(found.mean + move, *study.encoding.box)
-    spread = _spread(budget, found.rows, mean, found.spread, found.spread / 8, 2 * found.spread)
-    return replace(found, mean=mean, spread=spread), max(
-        noise * math.sqrt(width), float(np.linalg.norm(move)) / 2
+    square, error = search.distance**2, search.square_error(encoding)
+    return Survey(
+        rows=search.rows,
+        rows_noise=math.sqrt(search.count.variance),
+        site_rows=site_rows,
+        mean=search.mean,
+        present=search.present,
+        scales=search.scales,
+        spread=RMS_PER_SPREAD * math.sqrt(max(square - error, 0.4 * square)),
+        mean_error=math.sqrt(error),
     )
+
+
+def generosity(signal: float) -> float:
+    """By how much to widen a clipping radius: the fainter the noise, the more the bias matters."""
+    return float(max(signal / GENEROUS_SIGNAL, 1) ** RADIUS_POWER)
+
+
+def _count(budget: Budget) -> tuple[Belief, dict[str, float]]:
+    first, second = SIZE_SHARES
+    answer = budget.ask("size", Count(), first)
+    count = Belief(answer.sums.item(), answer.noise**2)
+    if count.mean < 3 * answer.noise:
+        answer = budget.ask("size", Count(), second)
+        count = count.given(answer.sums.item(), answer.noise**2)
+    return count, {name: rows.item() for name, rows in answer.by_site.items()}
+
+
+def _likely_rows(count: Belief) -> float:
+    return max(float(likely_counts(count.mean, math.sqrt(count.variance), math.inf, 0.5)), 1.0)
+
+
+def _round_share(budget: Budget, search: _Search, most: float) -> float:
+    numbers = len(search.mean) + 4  # the count and the distance are each worth two coordinates
+    needed = numbers * (budget.noise(1) / search.rows / ROUND_ERROR) ** 2
+    return min(max(needed, LEAST_ROUND_SHARE), most)
+
+
+def _locate(encoding: Encoding, budget: Budget, search: _Search, share: float) -> _Search:
+    width, farthest = encoding.width, 2 * encoding.reach * search.scales.max()
+    signal = search.rows / budget.noise(share) / math.sqrt(width)
+    query = Offsets(
+        frame=search.frame,
+        radius=max(min(LEAST_RADIUS * generosity(signal) * search.distance, farthest), 1e-9),
+        spread=search.distance,
+        count_weight=side_weight(COUNT_WEIGHT, width),
+        distance_weight=side_weight(DISTANCE_WEIGHT, width),
+    )
+    answer = budget.ask("centre", query, share)
+    sums, noise = answer.sums[0] * query.length, answer.noise * query.length
+    offsets, marks, (counted, logs) = np.split(sums, [width, -2])
+
+    count = search.count.given(counted / query.count_weight, (noise / query.count_weight) ** 2)
+    rows = _likely_rows(count)
+    per_log = LOG_RANGE / query.distance_weight / rows
+    growth = float(np.clip(logs * per_log, -LOG_RANGE, LOG_RANGE))
+    log_distance = search.log_distance.given(
+        math.log(query.spread) + growth, (noise * per_log) ** 2
+    )
+    search = replace(search, count=count, log_distance=log_distance)
+
+    unclipped = float(left_by_clipping(query.radius, search.distance))
+    gaps = np.where(marks > GAP_MARGIN * noise, marks / query.mark(encoding) / unclipped, 0)
+    present = np.clip(1 - gaps / rows, LEAST_PRESENT, 1)[encoding.owners]
+    per_move = query.radius / (rows * unclipped * present * search.scales)
+    # The move is only as right as the count and the allowance for clipping that scale it.
+    misjudged = count.variance / rows**2 + (log_distance.variance / 2 + 0.01) * (unclipped < 0.96)
+    moved = _moved(encoding, search, offsets * per_move, noise * per_move, min(misjudged, 0.3))
+    moved = _with_new_distance(encoding, search, replace(moved, present=present), misjudged)
+    clamped = abs(growth) > 0.7 * LOG_RANGE  # the rows may lie nearer or farther still
+    precise = moved.square_error(encoding) < (SETTLED_ERROR * moved.distance) ** 2
+    settled = precise and moved.log_distance.variance < SETTLED_DOUBT and not clamped
+    return replace(moved, settled=settled)
+
+
+def _moved(
+    encoding: Encoding, search: _Search, seen: Floats, noise: Floats, misjudged: float
+) -> _Search:
+    """The mean after a noisy move: first the shift that columns share, then each one's own."""
+    along, variances = _shared_shift(encoding), noise**2
+    precisions = along / (search.doubts + variances)
+    shared_doubt = search.shared_doubt / (1 + search.shared_doubt * precisions @ along)
+    shift = float(shared_doubt * precisions @ seen)
+    rest = seen - shift * along
+    trust = trust_in(rest[None], variances[None], search.doubts[None])[0]
+    return replace(
+        search,
+        mean=np.clip(search.mean + shift * along + trust * rest, *encoding.box),
+        doubts=trust * variances + misjudged * np.mean((trust * rest) ** 2),
+        shared_doubt=float(shared_doubt * np.mean(1 - trust) ** 2 + misjudged * shift**2),
+    )
+
+
+def _with_new_distance(
+    encoding: Encoding, before: _Search, after: _Search, misjudged: float
+) -> _Search:
+    """By Pythagoras, as far as a difference of noisy squares can be trusted."""
+    square, error = before.distance**2, after.square_error(encoding)
+    move = float(np.sum(((after.mean - before.mean) * after.scales) ** 2))
+    left = max(square - move, error, 0.02 * square)
+    doubt = before.log_distance.variance * square**2
+    doubt = (doubt + move * error / encoding.width + misjudged * move**2 / 4) / left**2
+    usual = typical_spread(encoding, after.scales)
+    prior = Belief(math.log(math.exp(2 * usual.mean) + error) / 2, usual.variance)
+    if doubt < 0.3:  # good evidence is let contradict the prior, as it must under generous bounds
+        prior = replace(prior, variance=prior.variance + 0.5)
+    found = prior.given(math.log(left) / 2, min(doubt, 4))
+    return replace(after, log_distance=Belief(found.mean, found.variance + 0.05))
+
+
+def _shared_shift(encoding: Encoding) -> Floats:
+    return np.asarray(encoding.box[1] * encoding.numeric)
+
+
+def _rescale(encoding: Encoding, budget: Budget, search: _Search) -> _Search:
+    """Bring the numeric columns' mean absolute deviations nearer to the standard one."""
+    needed = encoding.width * (budget.noise(1) / search.rows / SCALING_ERROR) ** 2
+    share = min(max(needed, LEAST_ROUND_SHARE), SCALING_PART * budget.left)
+    signal = search.rows / budget.noise(share) / math.sqrt(encoding.width)
+    radius = search.distance * min(generosity(signal), 10)
+    answer = budget.ask("centre", Deviations(frame=search.frame, radius=radius), share)
+    per_sum = radius / (search.rows * search.present * left_by_clipping(radius, search.distance))
+    # Where noise hides a deviation, it is taken to be as large as could have been hidden.
+    deviations = np.hypot(np.maximum(answer.sums[0], 0), 1.5 * answer.noise) * per_sum
+    numbers, wanted = encoding.numeric, STANDARD_DEVIATION * encoding.weights
+    factors = np.where(numbers, wanted / deviations, 1)
+    factors = np.minimum(factors, MOST_RESCALING * factors[numbers].min(initial=1e12))
+    growth = math.log(np.linalg.norm(deviations * factors) / np.linalg.norm(deviations))
+    log_distance = Belief(search.log_distance.mean + growth, search.log_distance.variance + 0.1)
+    return replace(search, scales=search.scales * factors, log_distance=log_distance)

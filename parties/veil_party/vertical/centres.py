@@ -55,7 +55,7 @@ def find_own_centres(own: Study, name: str, gate: AlignedGate, people: int) -> O
     cloud = grow_groups(budget, MASKING_PART * budget.left, space.basis, people, count, site, rng)
     fit = kmeans(cloud.points, count, rng, cloud.weights)
     start = Partition(centres=fit.centres, sizes=fit.weights)
-    refined = refine(own, budget, survey, space, cloud, start, None).centres
+    refined = refine(own, budget, space, cloud, start, None, rng).centres
 
     centres = np.clip(space.encoded(refined.prototypes), *own.encoding.box)
     cost = LocalRows(cloud.points, cloud.weights).cell_sums(fit.centres).cost

@@ -1,0 +1,86 @@
+"""From many groups to few centres, and moves of centres that no Lloyd step would make."""
+
+import math
+
+import numpy as np
+
+from veil_core.arrays import Floats, Ints
+from veil_core.kernel import LocalRows, nearest
+from veil_core.kmeans import kmeans, lloyd
+from veil_core.swaps import merging_costs, with_swaps
+from veil_party.steps.groups import divided
+from veil_party.steps.lloyd import Groups, within_rank, within_shares
+
+RESTARTS = 4
+# With this many groups to a centre it matters little that a border runs through some of them.
+POINTLIKE = 4
+BLOB_WIDTH = 0.8  # in spreads
+BLOB_ROWS, BLOB_ROWS_PER_CENTRE = 200, 8
+EMPTIEST = 0.02  # of the mean size
+SPLIT_GAIN = 0.55  # of a cell's variance along one axis; for a Gaussian it is 2/π at best
+CENTRES_PER_MOVE = 10
+
+
+def blobs(
+    groups: Groups, variances: Floats, rows: int, rng: np.random.Generator
+) -> tuple[Floats, Floats, Ints]:
+    """About so many imagined rows, with their weights and groups. Pairs keep each group's mean."""
+    pairs = math.ceil(rows / len(groups) / 2)
+    owners = np.repeat(np.arange(len(groups)), pairs)
+    deviations = np.sqrt(within_shares(variances, groups.mean_square_spread))
+    away = rng.normal(size=(len(owners), len(variances))) * deviations
+    away *= BLOB_WIDTH * groups.spreads[owners, None]
+    owners = np.tile(owners, 2)
+    return (
+        groups.points[owners] + np.vstack([away, -away]),
+        groups.sizes[owners] / pairs / 2,
+        owners,
+    )
+
+
+def best_centres(
+    groups: Groups, start: Floats, variances: Floats, rng: np.random.Generator
+) -> Floats:
+    """K-means on the groups, from `start` unless another start does better."""
+    k, points, weights = len(start), groups.points, groups.sizes
+    if len(groups) < POINTLIKE * k:
+        points, weights, _ = blobs(groups, variances, _blob_rows(k), rng)
+    fits = lloyd(LocalRows(points, weights), start), kmeans(points, k, rng, weights, RESTARTS)
+    return with_swaps(points, weights, min(fits, key=lambda fit: fit.cost), rng).centres
+
+
+def merged(groups: Groups, centres: Floats, variances: Floats, rng: np.random.Generator) -> Groups:
+    """What the groups say about the cells of these centres."""
+    points, weights, owners = blobs(groups, variances, _blob_rows(len(centres)), rng)
+    overlaps = np.full((len(centres), len(groups)), 1e-12 * weights.sum())
+    np.add.at(overlaps, (nearest(points, centres), owners), weights)
+    sizes = overlaps.sum(axis=1)
+    overlaps /= sizes[:, None]
+    gaps = (centres**2).sum(axis=1)[:, None] + (groups.points**2).sum(axis=1)
+    squares = np.maximum(gaps - 2 * centres @ groups.points.T, 0) + groups.spreads**2
+    spreads = np.exp((overlaps * np.log(squares)).sum(axis=1) / 2)
+    sizes = np.maximum(sizes, EMPTIEST * sizes.mean())
+    return Groups(centres, sizes, spreads, overlaps**2 @ groups.doubts)
+
+
+def reassigned(centres: Groups, variances: Floats, rng: np.random.Generator) -> Groups:
+    """Where two centres do the work of one, one of them goes to split the costliest cell."""
+    for _ in range(1 + len(centres) // CENTRES_PER_MOVE if len(centres) > 2 else 0):
+        costs = merging_costs(centres.points, centres.sizes)
+        pair = np.array(np.unravel_index(costs.argmin(), costs.shape))
+        gains = SPLIT_GAIN * centres.sizes * centres.spreads**2 / within_rank(variances, centres)
+        gains[pair] = 0
+        if gains.max() <= costs.min():
+            break
+        points, sizes = centres.points.copy(), centres.sizes.copy()
+        points[pair], sizes[pair] = np.average(points[pair], 0, sizes[pair]), sizes[pair].sum()
+        parts = np.ones(len(centres), int)
+        parts[gains.argmax()] = 2
+        others = np.arange(len(centres)) != pair[1]
+        joined = Groups(points, sizes, centres.spreads, centres.doubts)[others]
+        centres = divided(joined, parts[others], variances, rng)
+    return centres
+
+
+def _blob_rows(centres: int) -> int:
+    return max(BLOB_ROWS, BLOB_ROWS_PER_CENTRE * centres)
