@@ -2,12 +2,13 @@
 
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures import blobs, cube_study
 
+from fixtures import blobs, cube_study
 from veil_core.metrics import agreement
 from veil_party.ledger import Ledger
 from veilcluster import cli
@@ -32,9 +33,8 @@ def veilcluster(tmp_path, monkeypatch, capsys):
 
 
 def configure(policy="", **sections):
-    with open("study.toml", "w") as study, open("site.toml", "w") as site:  # noqa: PTH123
-        study.write(cube_study(**sections).to_toml())
-        site.write(f'name = "owner"\ntable = "table.csv"\n[policy]\n{policy}')
+    Path("study.toml").write_text(cube_study(**sections).to_toml())
+    Path("site.toml").write_text(f'name = "owner"\ntable = "table.csv"\n[policy]\n{policy}')
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,12 @@ def test_clusters_that_do_not_belong_are_refused(veilcluster, tmp_path):
     partition = analysis["clusters"]["partitions"]["3"]
     partition["centres"] = (np.array(partition["centres"]) / 2).tolist()
     assert "finished with other clusters" in unmask()
+    partition["centres"].pop()
+    assert "cluster the file again" in unmask()
     (tmp_path / "ledger.sqlite").unlink()
     assert "no record of masking" in unmask()
+    (tmp_path / "keys/owner.seal").unlink()
+    assert "restore the key" in unmask()
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from fixtures import NO_NOISE, blobs, cube_study, dealt, open_gate, table
 
+from fixtures import NO_NOISE, blobs, cube_study, dealt, open_gate, table
 from veil_core.errors import InputError, Refused
 from veil_core.metrics import agreement
 from veil_party.gate.queries import Frame, Rows

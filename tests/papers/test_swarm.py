@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from fixtures import cube_study
 
+from fixtures import cube_study
 from veil_core.errors import InputError
 from veil_party.swarm.figures import Figures
 from veil_party.swarm.search import search

@@ -2,11 +2,12 @@
 
 from collections import deque
 from contextlib import closing, suppress
+from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from veil_core.envelopes import COORDINATOR, Envelope
-from veil_core.errors import InputError, Refused
+from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.findings import Findings
 from veil_core.job_messages import CLUSTER, FINISH, Done, Points
 from veil_core.sealing import pin
@@ -25,9 +26,8 @@ from veilcluster.centralised.files import Analysis, Header, MaskedTable
 
 def mask(site: Site, study: Study, progress: Progress) -> MaskedTable:
     """Run again, it gives the same table and charges nothing more."""
-    key_file = site.keys / f"{site.name}.seal"
-    if not key_file.exists():
-        write_key(key_file, X25519PrivateKey.generate())
+    if not _key_file(site).exists():
+        write_key(_key_file(site), X25519PrivateKey.generate())
     study = alone(site, study)
     link = _Post(study, None)
     with closing(Ledger(site.ledger)) as ledger, suppress(_AwaitingAnalyst):
@@ -48,24 +48,33 @@ def unmask(
         link = _Post(study, analysis)
         try:
             return _run(site, study, ledger, link, progress)
-        except Refused as refusal:
+        except ProtocolError as error:
+            raise InputError(f"{error}; have the analyst cluster the file again") from None
+        except Refused:
             if not link.answered:
                 raise
             raise Refused(
-                f"{refusal}. This study was finished with other clusters; give those, or raise "
-                "the study's `run` and mask again"
+                "this study was finished with other clusters, and refining is paid for once; give "
+                "those, or raise the study's `run` and mask again"
             ) from None
 
 
 def alone(site: Site, study: Study) -> Study:
     """The study with the owner as its only party."""
-    if set(study.roster) - {site.name}:
+    if study.is_vertical or set(study.roster) - {site.name}:
         raise InputError(
-            f"study {study.name} lists other parties than `{site.name}`; remove its [[parties]], "
-            "or run it with `veilcluster party`"
+            f"study {study.name} needs other parties than `{site.name}`; run it with "
+            "`veilcluster party`, or remove its [[parties]] and `partition`"
         )
+    if not _key_file(site).exists():
+        raise InputError(f"{_key_file(site)}: missing; restore the key that `mask` wrote there")
     key = pin(read_sealing_key(site.keys, site.name))
     return study.changed(parties=[{"name": site.name, "key": key}])
+
+
+def _key_file(site: Site) -> Path:
+    """The secret shift follows from this key and the study."""
+    return site.keys / f"{site.name}.seal"
 
 
 def _run(

@@ -38,7 +38,7 @@ def mask(
     print(f"Send {out} to the analyst. It holds {masked.header.describe(masked.rows)}.")
     if study.clear_columns:
         print(f"Not protected, since they are public: {', '.join(study.clear_columns)}.")
-    print(f"Keep {own.keys} and {own.ledger} here: `veilcluster unmask` needs them.")
+    print(f"Keep the folder {own.keys} and {own.ledger} to yourself; `unmask` needs them.")
 
 
 def cluster(

@@ -19,7 +19,7 @@ def with_sampled_matrix(
     if not study.basis.sample:
         return study
     table = gate.unprotected_rows()
-    classes = np.zeros((len(table.features), 1))
+    classes: Floats = np.zeros((len(table.features), 1))
     if study.basis.classes is not None:
         classes = table.outcomes[:, study.outcome_encoding.spans[study.basis.classes]]
     _, class_of_row = np.unique(np.nan_to_num(classes), axis=0, return_inverse=True)

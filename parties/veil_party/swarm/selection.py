@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from veil_core.arrays import Bools, Floats
+from veil_core.arrays import Bools, Floats, Ints
 from veil_core.findings import Selection
 from veil_core.study import Mode, Study
 from veil_party.swarm.figures import Figures
@@ -55,7 +55,7 @@ def search_mode(
     found = search_in_stages(lambda particles: loss(as_masks(particles)), first, sizes, rng)
 
     columns, components = np.split(as_masks(found.best), [len(names)])
-    sent = np.flatnonzero(components)
+    sent: Ints = np.flatnonzero(components)
     if not columns.all():  # the axes are then those of the kept columns, strongest first
         sent = np.arange(len(sent))
     elif study.privacy.masking == "rows":
