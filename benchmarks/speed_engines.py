@@ -59,7 +59,7 @@ class Race:
         )
         return (
             f"{self.work:<36} {self.seconds:7.3f} s  {self.peer:<12} {self.peer_seconds:7.3f} s "
-            f"{self.speed_up:6.1f}× of {self.target}×: {verdict}; {self.evidence}"
+            f"{self.speed_up:7.2f}× of {self.target}×: {verdict}; {self.evidence}"
         )
 
 
