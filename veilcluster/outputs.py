@@ -1,9 +1,8 @@
 """The folder of results: which files each role gets, and how they arrive all at once."""
 
 import json
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from veil_core.errors import InputError
-from veil_core.files import write_text
+from veil_core.files import drafting, remove_abandoned_drafts, write_text
 from veil_core.findings import Findings
 from veil_core.job_messages import Summary
 from veil_core.metrics import agreement
@@ -35,17 +34,22 @@ def unused_folder() -> Path:
     return next(name for name in names if not name.exists())
 
 
-def draft_folder(out: Path) -> tempfile.TemporaryDirectory[str]:
-    with _writing(out):
-        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-        return tempfile.TemporaryDirectory(dir=nearest, prefix=".draft-")
+@contextmanager
+def draft_folder(out: Path) -> Iterator[Path]:
+    with ExitStack() as stack:
+        with _writing(out):
+            parents = out.absolute().parents
+            for folder in parents[:2]:  # where a killed run drafted, before it made `out`
+                remove_abandoned_drafts(folder)
+            nearest = next(folder for folder in (out, *parents) if folder.exists())
+            draft = stack.enter_context(drafting(nearest))
+        yield draft
 
 
 @contextmanager
 def new_results(out: Path) -> Iterator[Path]:
     """Yield a draft folder whose files replace an earlier run's in `out` if the block succeeds."""
-    with draft_folder(out) as name:
-        draft = Path(name).absolute()
+    with draft_folder(out) as draft:
         yield draft
         with _writing(out):
             _publish(draft, out)

@@ -118,12 +118,13 @@ class Mailbox:
     def discard_own_mail(self, ticket: str) -> None:
         """Drop the masked points of a finished study. Parties may still collect their mail."""
         with self._db:
-            self._db.execute(
+            deleted = self._db.execute(
                 "DELETE FROM bodies WHERE number IN "
                 "(SELECT number FROM labels WHERE ticket=? AND recipient=?)",
                 (ticket, COORDINATOR),
             )
-        self.bytes_held = self._count_bytes()
+        if deleted.rowcount:
+            self.bytes_held = self._count_bytes()
 
     def forget_idle(self, seconds: float) -> list[str]:
         """Delete the studies in which nothing has happened for so long; return their tickets."""

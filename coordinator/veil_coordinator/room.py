@@ -51,6 +51,8 @@ class Room:
         self._last_progress = time.monotonic()
         for number, label in mailbox.labels(ticket):
             self._file(number, label)
+        if self.finished:  # the coordinator may have died between the last envelope and this
+            mailbox.discard_own_mail(ticket)
 
     @property
     def gathered(self) -> bool:

@@ -1,11 +1,45 @@
 """Writing files so that a failure leaves nothing half-written."""
 
+import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from veil_core.errors import InputError
+
+_DRAFT, _LOCK, _FILES = ".draft-", "veilcluster.lock", "files"
+
+
+@contextmanager
+def drafting(parent: Path) -> Iterator[Path]:
+    """Yield an empty hidden folder in `parent`, which lasts as long as the block."""
+    remove_abandoned_drafts(parent)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=_DRAFT) as name, ExitStack() as stack:
+        with suppress(sqlite3.Error):  # where locks fail, no draft is ever taken for abandoned
+            stack.enter_context(_locked(Path(name)))
+        files = Path(name, _FILES).absolute()
+        files.mkdir()  # after the lock, so that a draft this young is left alone
+        yield files
+
+
+def remove_abandoned_drafts(parent: Path) -> None:
+    """A killed process leaves its draft behind, and that may hold labels or rows."""
+    for lock in parent.glob(f"{_DRAFT}*/{_LOCK}"):
+        with suppress(OSError, sqlite3.Error):
+            if (lock.parent / _FILES).exists():
+                with _locked(lock.parent):
+                    pass
+                shutil.rmtree(lock.parent)
+
+
+@contextmanager
+def _locked(draft: Path) -> Iterator[None]:
+    """SQLite's lock ends with its process, and is the same on every system."""
+    with closing(sqlite3.connect(draft / _LOCK, timeout=0)) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        yield
 
 
 @contextmanager
@@ -13,8 +47,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft path that takes the place of `path` only if the block succeeds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-            draft = Path(folder, path.name)
+        with drafting(path.parent) as folder:
+            draft = folder / path.name
             yield draft
             draft.replace(path)
     except OSError as error:

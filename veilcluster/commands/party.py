@@ -27,7 +27,8 @@ def party(
     from veilcluster import outputs, terminal
 
     study, own = read_study(study_file), read_site(site)
-    outputs.draft_folder(out or Path()).cleanup()  # fail now, before any budget is spent
+    with outputs.draft_folder(out or Path()):
+        pass  # fail now, before any budget is spent
     with terminal.progress() as progress:
         findings, table = attend(own, study, progress, terminal.note)
         out = out or outputs.unused_folder()
