@@ -1,13 +1,5 @@
-"""Time the plain engines beside scikit-learn, faiss, MiniSom and xpysom.
+"""The plain engines beside scikit-learn, faiss, MiniSom and xpysom. `speed.py` runs these."""
 
-    pip install faiss-cpu xpysom
-    python benchmarks/speed_engines.py [kmeans] [som] [predict] [compile]
-
-All libraries get the same threads; set OMP_NUM_THREADS to choose how many. The contenders take
-turns and each keeps its best time. Our code is compiled before it is timed.
-"""
-
-import argparse
 import os
 import subprocess
 import sys
@@ -72,15 +64,15 @@ def blobs(count, columns, k, dtype=np.float32):
     return rows
 
 
-def take_turns(contenders, rounds, clock=time.perf_counter):
+def take_turns(contenders, rounds):
     """Each contender's best time and last result, by name."""
     seconds, results = dict.fromkeys(contenders, np.inf), {}
     for _ in range(rounds):
         for name, run in contenders.items():
             time.sleep(0.2)  # lets the last contender's threads stop spinning
-            began = clock()
+            began = time.perf_counter()
             results[name] = run()
-            seconds[name] = min(seconds[name], clock() - began)
+            seconds[name] = min(seconds[name], time.perf_counter() - began)
     return seconds, results
 
 
@@ -95,7 +87,7 @@ def exact_cost(rows, centres):
     return cost
 
 
-def race_kmeans(count, columns, k, target, offset=0, rounds=3, clock=time.perf_counter):
+def race_kmeans(count, columns, k, target, offset=0, rounds=3):
     """Twenty steps from the same start. Rows with an offset are float64, which faiss lacks."""
     import faiss
 
@@ -113,7 +105,7 @@ def race_kmeans(count, columns, k, target, offset=0, rounds=3, clock=time.perf_c
     } | ({} if offset else {"faiss": with_faiss})
     KMeans(k, **settings | {"max_iter": 1}).fit(rows)
     contenders = {name: lambda fit=fit: fit(rows) for name, fit in fits.items()}
-    seconds, centres = take_turns(contenders, rounds, clock)
+    seconds, centres = take_turns(contenders, rounds)
     ours = seconds.pop("ours")
     peer = min(seconds, key=seconds.get)
     gap = exact_cost(rows, centres["ours"]) / exact_cost(rows, centres[peer]) - 1
@@ -128,7 +120,7 @@ def kmeans_races(**timing):
     yield race_kmeans(1_000_000, 8, 16, 3, offset=1e6, **timing)
 
 
-def som_races(rounds=3, clock=time.perf_counter):
+def som_races(rounds=3):
     """A 10 × 10 map for 10 epochs. MiniSom, which takes half a minute, runs once."""
     from minisom import MiniSom
     from xpysom import XPySom
@@ -146,8 +138,8 @@ def som_races(rounds=3, clock=time.perf_counter):
 
     SOM().fit(rows)
     quick = {"ours": lambda: SOM((10, 10), epochs=10).fit(rows), "xpysom": with_xpysom}
-    seconds, models = take_turns(quick, rounds, clock)
-    slow_seconds, slow_models = take_turns({"MiniSom": with_minisom}, 1, clock)
+    seconds, models = take_turns(quick, rounds)
+    slow_seconds, slow_models = take_turns({"MiniSom": with_minisom}, 1)
     error = models["ours"].to_minisom().quantization_error(rows)
     allowed = slow_models["MiniSom"].quantization_error(rows)
     evidence = f"quantisation error {error:.3f}, MiniSom's {allowed:.3f}"
@@ -164,14 +156,14 @@ def som_races(rounds=3, clock=time.perf_counter):
         )
 
 
-def race_predict(columns, k, dtype, rounds=3, clock=time.perf_counter):
+def race_predict(columns, k, dtype, rounds=3):
     rows = blobs(1_000_000, columns, k, dtype)
     peer = cluster.KMeans(k, random_state=0).fit(rows[:10_000])
     ours = KMeans(k, n_init=1).fit(rows[:10_000])
     ours.cluster_centers_ = peer.cluster_centers_
     ours.predict(rows)
     contenders = {"ours": lambda: ours.predict(rows), "peer": lambda: peer.predict(rows)}
-    seconds, labels = take_turns(contenders, 3 * rounds, clock)
+    seconds, labels = take_turns(contenders, 3 * rounds)
     differing = np.count_nonzero(labels["ours"] != labels["peer"])
     work = f"predict 1M × {columns} {rows.dtype}, k={k}"
     agrees = differing <= 1e-5 * len(rows)  # float32 may settle a near tie either way
@@ -198,28 +190,3 @@ def compile_seconds():
             os.environ | {"NUMBA_CACHE_DIR": cache},
         )
         return [float(subprocess.check_output(command, env=environment)) for _ in range(2)]
-
-
-def main():
-    races = {"kmeans": kmeans_races, "som": som_races, "predict": predict_races}
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("parts", nargs="*", help="kmeans, som, predict or compile; all by default")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - {*races, "compile"}:
-        parser.error(f"no such part: {', '.join(unknown)}")
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    all_agree = True
-    for part in options.parts or [*races, "compile"]:
-        if part == "compile":
-            print("First fit: {:.1f} s to compile, {:.2f} s once cached".format(*compile_seconds()))
-            continue
-        for race in races[part](rounds=options.rounds, clock=clock):
-            print(race, flush=True)
-            all_agree &= race.agrees
-    return 0 if all_agree else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

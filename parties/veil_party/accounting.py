@@ -12,7 +12,7 @@ from opendp.metrics import absolute_distance
 from opendp.mod import enable_features
 
 from veil_core.errors import InputError
-from veil_core.study import Neighbours, Study
+from veil_core.study import Neighbours, Privacy, Study
 
 enable_features("contrib")
 
@@ -50,17 +50,21 @@ class Cost:
 
 def cost_of(study: Study) -> Cost:
     """What one party is charged."""
-    privacy = study.privacy
+    return _cost(study.privacy, study.neighbours, len(study.holdings))
+
+
+@cache
+def _cost(privacy: Privacy, neighbours: Neighbours, holders: int) -> Cost:
     if not privacy.noise:
-        return Cost(neighbours=study.neighbours, noise=False)
+        return Cost(neighbours=neighbours, noise=False)
     epsilon = exact(privacy.epsilon)
-    if study.is_vertical:  # every party knows the same people, so their costs add up to the whole
-        gaussian, parties = epsilon * GAUSSIAN_PART_OF_VERTICAL, len(study.holdings)
+    if holders:  # of a vertical study's columns; they know the same people, so their costs add up
+        gaussian = epsilon * GAUSSIAN_PART_OF_VERTICAL
         rho = rho_for(gaussian, privacy.delta)
-        return Cost(rho / parties, (epsilon - gaussian) / parties, study.neighbours)
+        return Cost(rho / holders, (epsilon - gaussian) / holders, neighbours)
     pure = epsilon * (1 - BASIS_PART_OF_ROWS) if privacy.masking == "rows" else Fraction(0)
     rho = rho_for(epsilon - pure, privacy.delta)
-    return Cost(rho, pure, study.neighbours, privacy.honest_parties)
+    return Cost(rho, pure, neighbours, privacy.honest_parties)
 
 
 def epsilon_of(rho: Fraction, delta: float) -> float:

@@ -21,7 +21,7 @@ from veil_party.policy import Policy
 
 WHOLE = 1_000_000  # shares are millionths of the study's budget, so that they add up exactly
 MOST_SUMS = 2**22
-BATCH_ROWS = 8192
+BATCH_ROWS = 16_384
 
 
 def bound(query: SumQuery) -> int:

@@ -24,22 +24,31 @@ _SLACK = 1 + 1e-9  # keeps a clipped vector inside the bound despite rounding
 @njit(cache=True, nogil=True)
 def within_l2(vectors: Floats, grid: int) -> Ints:
     """Clip each vector to length 1, scale it by `grid` and round towards zero."""
-    integers = np.zeros(vectors.shape, np.int32)
+    integers = np.empty(vectors.shape, np.int32)
+    # Most vectors are short enough as they are, and one flat pass over them is quick.
+    numbers, flat = vectors.ravel(), integers.reshape(-1)
+    for j in range(len(flat)):
+        flat[j] = np.int32(numbers[j] * np.float32(grid) if abs(numbers[j]) <= 1 else 2 * grid)
     for row in range(len(vectors)):
-        vector, rounded = vectors[row], integers[row]
-        square = 0.0
-        for j in range(len(vector)):
-            square += np.float64(vector[j]) ** 2
-        if not square < math.inf:  # only a hostile query overflows, and it must not show
-            continue
-        scale = grid / max(1.0, math.sqrt(square) * _SLACK)
-        check = 0
-        for j in range(len(vector)):
-            rounded[j] = np.int32(vector[j] * scale)
-            check += np.int64(rounded[j]) ** 2
-        if check > grid**2:
-            rounded[:] = 0
+        if _square(integers, row) > grid**2:
+            length = 0.0
+            for j in range(vectors.shape[1]):
+                length += np.float64(vectors[row, j]) ** 2
+            length = math.sqrt(length)
+            if length < math.inf:  # only a hostile query overflows, and it must not show
+                for j in range(vectors.shape[1]):
+                    integers[row, j] = np.int32(vectors[row, j] * (grid / (length * _SLACK)))
+            if _square(integers, row) > grid**2:
+                integers[row] = 0
     return integers
+
+
+@njit(inline="always")
+def _square(integers: Ints, row: int) -> int:
+    square = 0
+    for j in range(integers.shape[1]):
+        square += np.int64(integers[row, j]) * np.int64(integers[row, j])
+    return square
 
 
 @njit(cache=True, nogil=True)
