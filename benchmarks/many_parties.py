@@ -43,6 +43,12 @@ def host(folder, names, address):
         return list(threads.map(party, names))
 
 
+def show_faults(log):
+    for line in log:
+        if b'"fault"' in line:
+            print(json.loads(line)["trace"], file=sys.stderr)
+
+
 def write_tables(folder, names, rows):
     rng = np.random.default_rng(0)
     truth = rng.integers(CLUSTERS, size=(len(names), rows))
@@ -68,7 +74,7 @@ def measure(folder, options):
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE) as coordinator:
         try:
             address = json.loads(coordinator.stderr.readline())["address"]
-            threading.Thread(target=coordinator.stderr.read, daemon=True).start()
+            threading.Thread(target=show_faults, args=(coordinator.stderr,), daemon=True).start()
             shares = [(folder, list(part), address) for part in np.array_split(names, PROCESSES)]
             with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool:
                 labels = np.concatenate(pool.starmap(host, shares, 1), axis=None)

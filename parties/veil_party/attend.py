@@ -74,9 +74,9 @@ def attend(
                 link.wait_for_everyone()
                 audited = on_record(link, study, table, ledger)
                 part = study, keyring, table, ledger, site.policy, audited, progress
-                return (
-                    take_part_vertically(*part) if study.is_vertical else (take_part(*part), table)
-                )
+                if study.is_vertical:
+                    return take_part_vertically(*part)
+                return take_part(*part), table
             except Halted:
                 raise
             except Exception as error:

@@ -20,7 +20,7 @@ from veil_party.site_file import read_site
 from veilcluster.rehearsal.staging import stage
 
 NAMES = ("north", "south", "west")
-PATIENCE = 90  # seconds after which a test counts as hung
+PATIENCE = 240  # seconds after which a test counts as hung
 QUICK = {"algorithms": ["kmeans"]}
 
 

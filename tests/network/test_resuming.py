@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from network.harness import NAMES, PATIENCE, eventually
-from veil_coordinator import service
 from veil_core import transport
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, StudyFailed
@@ -191,8 +190,7 @@ def test_going_on_without_a_site_needs_a_study_that_trusts_nobody(network):
 def test_a_party_stays_joined_through_many_pings_and_status_shows_who_is_awaited(
     network, command, monkeypatch
 ):
-    monkeypatch.setattr(transport, "PING_SECONDS", 0.15)
-    monkeypatch.setattr(service, "POLL_SECONDS", 2.5)
+    monkeypatch.setattr(transport, "PING_SECONDS", 0.15)  # a mismatch then shows within one poll
     net = network()
     early = [net.attend("north"), net.attend("south")]
     eventually(lambda: net.news.count("The study is waiting for west to join.") == 2)
