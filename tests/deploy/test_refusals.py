@@ -1,0 +1,64 @@
+"""What the Ray commands refuse before they start anything, and drafts that a kill leaves behind."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from veil_coordinator import ray_nodes
+from veil_coordinator.ray_nodes import coordinator_node, head_node, worker_node
+from veil_core.errors import InputError
+from veil_core.files import drafting, write_text
+
+
+@pytest.fixture
+def held_port(monkeypatch):
+    """A port that is this test's own, and on which nothing listens."""
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "a" * 64)
+    monkeypatch.delenv("RAY_AUTH_TOKEN_PATH", raising=False)
+    monkeypatch.setattr(ray_nodes, "quieten", lambda: pytest.fail("Ray was about to start"))
+    monkeypatch.setattr(ray_nodes, "HEAD_WAIT_SECONDS", 0)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.mark.parametrize("token", ["", "password"])
+def test_no_node_starts_without_a_long_token(held_port, monkeypatch, token):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", token)
+    address = f"127.0.0.1:{held_port}"
+    for node in (head_node(address, 1), worker_node(address, 1), coordinator_node(address)):
+        with pytest.raises(InputError, match="needs a token"), node:
+            pass
+
+
+@pytest.mark.parametrize(
+    ("node", "address", "message"),
+    [
+        (worker_node, "auto", "not a host and port"),
+        (worker_node, "ray://127.0.0.1:{}", "not a host and port"),
+        (worker_node, "127.0.0.1:{}", "cannot reach the Ray head"),
+        (head_node, "0.0.0.0:{}", "at which other nodes reach"),
+        (head_node, "127.0.0.1:{}", "the port is taken"),
+    ],
+)
+def test_a_wrong_address_is_named(held_port, node, address, message):
+    with pytest.raises(InputError, match=message), node(address.format(held_port), 1):
+        pass
+
+
+def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(tmp_path):
+    die = """
+import os, pathlib, veil_core.files
+with veil_core.files.replacing(pathlib.Path("labels.csv")) as draft:
+    draft.write_text("secret")
+    os._exit(0)
+"""
+    (tmp_path / ".draft-of-the-user" / "files").mkdir(parents=True)
+    with drafting(tmp_path) as live:
+        subprocess.run([sys.executable, "-c", die], cwd=tmp_path, check=True)
+        assert list(tmp_path.rglob("labels.csv"))
+        write_text(tmp_path / "other.txt", "")
+        assert live.exists() and not list(tmp_path.rglob("labels.csv"))
+    assert {path.name for path in tmp_path.iterdir()} == {".draft-of-the-user", "other.txt"}
