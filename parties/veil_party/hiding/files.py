@@ -25,7 +25,7 @@ from veil_party.tables.problems import quoted
 from veil_party.tables.separator import SEPARATORS
 from veil_party.tables.writing import FORMULA
 
-LARGEST_FILE = 2**28  # a file is held in memory, at some thirty times its size
+LARGEST_FILE = 2**28  # a file is held in memory, at some forty times its size
 MOST_SENSITIVE = 1000
 SPACE = " "
 TOP_LINES = 10  # a table's title and header lie within these
