@@ -8,6 +8,7 @@ from veil_core.arrays import Floats, Ints
 from veil_core.findings import Cloud, Structure
 from veil_core.kernel import nearest
 
+NEAR_TIE = 0.05
 MOST_POINTS = 1000  # the silhouette compares all pairs
 MOST_CLUSTERS_TESTED = 50  # and the search for valleys all pairs of clusters
 # Two clusters are apart when the density between them falls below this share of the lower peak.
@@ -20,16 +21,26 @@ SMALLEST_ISLAND = 0.04  # of the rows; less than that is outliers, not structure
 def assess(
     cloud: Cloud, variances: Floats, partitions: dict[int, Floats], rng: np.random.Generator
 ) -> Structure:
-    """Take the k with the best silhouette, and call it clear if a valley divides its clusters."""
+    """Take the k with the best silhouette, and call it clear if a valley divides its clusters.
+
+    The silhouette tends to join two clusters that are near each other. So of the ks that nearly
+    tie, the largest with valleys between all of its clusters goes first.
+    """
     sample = thinned(cloud, MOST_POINTS, rng)
     distances = _row_distances(sample)
     silhouettes = {
         k: _silhouette(distances, sample.weights, nearest(sample.points, centres))
         for k, centres in partitions.items()
     }
-    k = max(silhouettes, key=silhouettes.__getitem__)
-    tested = partitions[k] if k <= MOST_CLUSTERS_TESTED else None
-    clear = None if tested is None else _has_islands(cloud, variances, tested)
+    best = max(silhouettes, key=silhouettes.__getitem__)
+    islands = {
+        k: _island_shares(cloud, variances, partitions[k])
+        for k, silhouette in silhouettes.items()
+        if silhouette >= silhouettes[best] - NEAR_TIE and k <= MOST_CLUSTERS_TESTED
+    }
+    divided = [k for k, shares in islands.items() if (shares >= SMALLEST_ISLAND).sum() == k > 1]
+    k = max(divided, default=best)
+    clear = bool(islands[k].max() <= 1 - SMALLEST_ISLAND) if k in islands else None
     return Structure(
         k=1 if clear is False and 1 in partitions else k,
         ks=tuple(silhouettes),
@@ -81,8 +92,8 @@ def _silhouette(distances: Floats, weights: Floats, clusters: Ints) -> float:
     return float(np.average((outside - inside) / np.where(larger > 0, larger, 1), weights=weights))
 
 
-def _has_islands(cloud: Cloud, variances: Floats, centres: Floats) -> bool:
-    """Join the clusters that no valley divides, and see whether more than one island remains."""
+def _island_shares(cloud: Cloud, variances: Floats, centres: Floats) -> Floats:
+    """Join the clusters that no valley divides, and give each island's share of the rows."""
     clusters, within = nearest(cloud.points, centres), within_groups(cloud, variances)
     islands = np.arange(len(centres))
     for a, b in combinations(np.unique(clusters), 2):
@@ -92,8 +103,7 @@ def _has_islands(cloud: Cloud, variances: Floats, centres: Floats) -> bool:
         widths = np.maximum(np.sqrt(within[pair] @ line**2), SMOOTHING)
         if _lowest_between(places, widths, cloud.weights[pair]) >= VALLEY:
             islands[islands == islands[b]] = islands[a]
-    sizes = np.bincount(islands[clusters], cloud.weights)
-    return bool(sizes.max() < (1 - SMALLEST_ISLAND) * sizes.sum())
+    return np.asarray(np.bincount(islands[clusters], cloud.weights) / cloud.weights.sum())
 
 
 def _lowest_between(places: Floats, widths: Floats, weights: Floats) -> float:

@@ -18,10 +18,10 @@ from veil_party.stand_ins import draw_stand_ins
 MOST_POINTS = 600
 DRAWS = 12
 MOST_SITES_LEFT_OUT = 12
-RESTARTS = 4
-SETTLING_STEPS = 3
+RESTARTS = 16
+SETTLING_STEPS = 6
 # Drowned: the noise in the centres alone would leave this little agreement.
-DROWNED_BELOW = 0.5
+DROWNED_BELOW = 0.45
 
 
 def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
