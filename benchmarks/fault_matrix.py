@@ -2,7 +2,7 @@
 
     python benchmarks/fault_matrix.py faults.jsonl --matrices 100
 
-Each study adds a line to the file, so a run may be stopped and continued. `--matrices 0` only counts.
+Each study adds a line to the file, so a run may be stopped and continued.
 """
 
 import argparse
@@ -39,14 +39,14 @@ def count(studies):
     print(f"By victim: {dict(victims.most_common())}")
     print(f"{len(failed)} studies failed; {seconds:.0f} s of CPU")
     for study in failed:
-        print(f"\n{study['case']}, seed {study['seed']}:\n{study['problem']}")
+        print(f"\n{study['case']}, seed {study['seed']}, in {study['folder']}:\n{study['problem']}")
     return len(failed)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path)
-    parser.add_argument("--matrices", type=int, default=100)
+    parser.add_argument("--matrices", type=int, default=100, help="0 only counts the file")
     parser.add_argument("--first-seed", type=int, default=1)
     options = parser.parse_args()
     if options.matrices:

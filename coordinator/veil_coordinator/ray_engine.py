@@ -5,6 +5,7 @@ actor. A lost actor is replaced here, and handed its shards again.
 """
 
 import itertools
+import math
 import operator
 import threading
 from collections import defaultdict
@@ -22,6 +23,7 @@ from veil_core.kernel import CellSums
 
 MOST_LOSSES = 5  # of workers during one call
 SHARD_ROWS = 2**17  # small enough to load the workers evenly
+RESERVED_CPU = 0.001  # keeps workers off the coordinator's node, yet leaves room for replacements
 
 
 @contextmanager
@@ -53,6 +55,7 @@ class _Worker:
 class _Seat:
     """A place for one worker, and the shards that whoever takes it must hold."""
 
+    node: str
     actor: Any
     shards: defaultdict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
@@ -64,11 +67,23 @@ class _RayEngine:
         self._ray = ray
         self._lock = threading.Lock()  # several studies share the workers
         self._owners = itertools.count()
-        cpus = max(1, int(ray.cluster_resources().get("CPU", 1)))
-        self.seats = [_Seat(self._new_actor()) for _ in range(cpus)]
+        self._seats: list[_Seat] = []
+        self.seats()
+
+    def seats(self) -> list[_Seat]:
+        """One for each CPU of the nodes that are alive now: nodes come and go."""
+        alive = (node for node in self._ray.nodes() if node["Alive"])
+        cpus = {node["NodeID"]: math.ceil(node["Resources"].get("CPU", 0)) for node in alive}
+        with self._lock:
+            self._seats = [seat for seat in self._seats if seat.node in cpus]
+            for node in cpus.keys() - {seat.node for seat in self._seats}:
+                self._seats += [_Seat(node, self._new_actor(node)) for _ in range(cpus[node])]
+            if not self._seats:
+                raise StudyFailed("no node of the Ray cluster offers a CPU")
+            return list(self._seats)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        waiting, idle = list(enumerate(items))[::-1], list(self.seats)
+        waiting, idle = list(enumerate(items))[::-1], self.seats()
         running: dict[Any, tuple[int, _Seat, Callable[[], Any]]] = {}
         finished: dict[int, Result] = {}
         for wanted in range(len(items)):
@@ -113,9 +128,9 @@ class _RayEngine:
             seat.shards[owner].append(reference)
             seat.actor.add.remote(owner, reference)
 
-    def drop(self, owner: int) -> None:
+    def drop(self, seats: list[_Seat], owner: int) -> None:
         with self._lock:
-            for seat in self.seats:
+            for seat in seats:
                 if seat.shards.pop(owner, None):
                     seat.actor.clear.remote(owner)
 
@@ -123,39 +138,43 @@ class _RayEngine:
         with self._lock:
             if seat.actor is lost:
                 self._ray.kill(lost)
-                seat.actor = self._new_actor()
+                seat.actor = self._new_actor(seat.node)
                 for owner, references in seat.shards.items():
                     for reference in references:
                         seat.actor.add.remote(owner, reference)
 
-    def _new_actor(self) -> Any:
-        # Reserving no CPU lets a replacement start on a cluster that has just lost a node.
-        return self._ray.remote(_Worker).options(num_cpus=0, scheduling_strategy="SPREAD").remote()
+    def _new_actor(self, node: str) -> Any:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        place = NodeAffinitySchedulingStrategy(node, soft=True)  # elsewhere, if its node is lost
+        worker = self._ray.remote(_Worker)
+        return worker.options(num_cpus=RESERVED_CPU, scheduling_strategy=place).remote()
 
 
 class _RayShards:
     def __init__(self, engine: _RayEngine, owner: int) -> None:
         self._engine = engine
         self._owner = owner
-        self._rows = [0] * len(engine.seats)
+        self._seats = engine.seats()
+        self._rows = [0] * len(self._seats)
 
     def add(self, points: Floats, weights: Floats | None) -> None:
         for start in range(0, len(points), SHARD_ROWS):
             part = slice(start, start + SHARD_ROWS)
             lightest = self._rows.index(min(self._rows))
             shard = points[part], None if weights is None else weights[part]
-            self._engine.hand(self._engine.seats[lightest], self._owner, shard)
+            self._engine.hand(self._seats[lightest], self._owner, shard)
             self._rows[lightest] += len(shard[0])
 
     def cell_sums(self, prototypes: Floats) -> CellSums:
         calls = [
             self._engine.start(seat, "cell_sums", self._owner, rows, prototypes)
-            for seat, rows in zip(self._engine.seats, self._rows, strict=True)
+            for seat, rows in zip(self._seats, self._rows, strict=True)
             if rows
         ]
         sums: CellSums = reduce(operator.add, (result() for _, result in calls))
         return sums
 
     def clear(self) -> None:
-        self._engine.drop(self._owner)
+        self._engine.drop(self._seats, self._owner)
         self._rows = [0] * len(self._rows)

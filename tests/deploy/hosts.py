@@ -117,8 +117,8 @@ def machines(networks_of):
         # Short, since Ray's sockets go inside.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="net", dir="/tmp")))
         hosts = {}
-        for name in ("switch", *networks_of):
-            hosts[name] = Host(folder / name)
+        for number, name in enumerate(("switch", *networks_of)):
+            hosts[name] = Host(folder / str(number))
             stack.callback(hosts[name].close)
         switch = hosts.pop("switch")
         _plug_in(switch, hosts, networks_of)

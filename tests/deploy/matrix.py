@@ -119,14 +119,12 @@ def warm_up():
 
 
 def check(folder, study, case, run):
-    twice = [address for address, digests in run.offered.items() if len(digests) > 1]
-    assert not twice, f"released twice with different bytes: {twice}"
     for name in NAMES:
         with closing(Ledger(folder / f"{name}.ledger")) as ledger:
             costs = [charge.cost for charge in ledger.charges()]
             on_record = {(name, s.recipient, s.step, s.sha256) for s in ledger.sendings()}
         assert costs == [cost_of(study.at(name))], f"{name} was charged {costs}"
-        sent = {(*at, digest) for at, (digest,) in run.offered.items() if at[0] == name}
+        sent = {(*at, digest) for at, digest in run.offered.items() if at[0] == name}
         assert sent <= on_record, f"{name} sent something that its ledger does not show"
 
     present = NAMES[:-1] if study.attendance.may_miss else NAMES
@@ -172,12 +170,12 @@ def run_case(name, seed):
         check(folder, study, case, run)
         shutil.rmtree(folder)
     except Exception:
-        problem = f"{traceback.format_exc(limit=-1)}See {folder}"
+        problem = traceback.format_exc(limit=-1)
     return {
         "case": name,
         "seed": seed,
         "problem": problem,
-        "errors": len(run.errors),
+        "folder": str(folder),
         "cpu_seconds": round(sum(os.times()[:4]) - started, 2),
         "faults": [astuple(fault) for fault in run.faults],
     }

@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 import traceback
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -42,7 +41,7 @@ class Supervisor:
 
     def __init__(self, folder, study, case, rng):
         self.faults, self.errors, self.finished = [], [], set()
-        self.offered = defaultdict(set)  # the digests of all that was ever about to leave
+        self.offered = {}  # the digest of all that was ever about to leave
         self.away = None
         self._folder, self._study, self._case, self._rng = folder, study, case, rng
         self._leaves_at = case.leaves_at and rng.choice(case.leaves_at)
@@ -163,7 +162,8 @@ class Supervisor:
     def _reached(self, name, point):
         step, moment = point["step"], point["moment"]
         if "digest" in point:
-            self.offered[name, point["recipient"], step].add(point["digest"])
+            first = self.offered.setdefault((name, point["recipient"], step), point["digest"])
+            assert point["digest"] == first, f"{name} released {step} twice with different bytes"
         place = name, step, moment, point.get("sender"), point.get("recipient")
         is_new = place not in self._seen
         self._seen.add(place)
