@@ -11,14 +11,15 @@ FACTOR_ODDS = (1 + (LOG_FACTORS / 0.67) ** 2 / 3) ** -2
 FACTOR_FIRMNESS = 8.0
 FACTOR_STEP = 0.12  # half the grid's step, as a relative error
 SHARED_CORRELATION = Belief(0.1, 0.15**2)
-SQUARE_CORRELATION = 0.4  # of two columns, on average
+# A column's mean squared correlation with the others: nearly none, or a usual one.
+SQUARE_CORRELATIONS, SQUARE_CORRELATION_ODDS = np.array([0.001, 0.05, 0.4]), np.array([1.0, 3, 16])
 EDGE = 0.65  # of the noise's largest eigenvalue; those of the data's matrix begin to show below it
 HIDDEN_TRUST = 0.25
 
 
-def correlated(variances: Floats, numeric: Bools, correlation: float) -> Floats:
-    """A covariance in which all numeric columns have the same correlation."""
-    deviations = np.sqrt(variances) * numeric
+def correlated(variances: Floats, loadings: Floats | Bools, correlation: float) -> Floats:
+    """A covariance with one common factor. Columns that load fully have this correlation."""
+    deviations = np.sqrt(variances) * loadings
     covariance = correlation * np.outer(deviations, deviations)
     np.fill_diagonal(covariance, variances)
     return covariance
@@ -29,14 +30,16 @@ def denoised(
 ) -> tuple[Floats, Floats]:
     """Axes and variances. `noise` is that of the diagonal, and `expected` the prior for it."""
     variances = _column_variances(np.diag(scatter), noise, expected)
-    pattern = correlated(variances, numeric, 1) - np.diag(variances)
+    ties = np.sqrt(_square_correlations(scatter, noise, variances))
+    loadings = numeric * ties / ties.max()
+    pattern = correlated(variances, loadings, 1) - np.diag(variances)
     correlation, weight = SHARED_CORRELATION, float((pattern**2).sum())
     if weight > 0:
         correlation = correlation.given((pattern * scatter).sum() / weight, noise**2 / weight)
-    plain = correlated(variances, numeric, float(np.clip(correlation.mean, 0, 1)))
+    plain = correlated(variances, loadings, float(np.clip(correlation.mean, 0, 1)))
 
-    # Two columns that hardly vary cannot vary together, so their entry is mostly noise.
-    signals = SQUARE_CORRELATION * np.outer(variances, variances)
+    # A column that hardly varies, or does so by itself, has mostly noise in its entries.
+    signals = np.outer(ties * variances, ties * variances)
     trust = signals / (signals + noise**2 / 2)
     np.fill_diagonal(trust, 0)
     trust /= trust.max()
@@ -59,6 +62,14 @@ def _column_variances(seen: Floats, noise: float, expected: Floats) -> Floats:
     on_grid = (posterior(fits, FACTOR_ODDS, FACTOR_FIRMNESS) * options).sum(axis=1)
     # Where the noise is finer than the grid, the figure itself is better.
     return np.where(noise < FACTOR_STEP * seen, seen, on_grid)
+
+
+def _square_correlations(scatter: Floats, noise: float, variances: Floats) -> Floats:
+    products, others = np.outer(variances, variances), ~np.eye(len(variances), dtype=bool)
+    errors = (each * products + noise**2 / 2 for each in SQUARE_CORRELATIONS)
+    fits = [-0.5 * (scatter**2 / each + np.log(each)).sum(axis=1, where=others) for each in errors]
+    chances = posterior(np.column_stack(fits), SQUARE_CORRELATION_ODDS, FACTOR_FIRMNESS)
+    return np.exp(chances @ np.log(SQUARE_CORRELATIONS))
 
 
 def _shrunk_surprises(surprises: Floats, edge: float) -> Floats:

@@ -153,6 +153,7 @@ class CellOffsets(Message):
     spreads: Vector
     count_weight: Weight
     distance_weight: Weight
+    far_only: bool = False  # rows within their cell's radius add nothing
 
     @property
     def length(self) -> float:
@@ -170,7 +171,10 @@ class CellOffsets(Message):
         weights = np.array([1, self.count_weight, self.distance_weight]) / self.length
         prototypes = self.prototypes.astype(np.float32)
         radii, spreads, width = self.radii.copy(), self.spreads.copy(), points.shape[1]
-        return cells, _cell_offsets(points, width, cells, prototypes, radii, spreads, weights)
+        vectors = _cell_offsets(points, width, cells, prototypes, radii, spreads, weights)
+        if self.far_only:
+            vectors[_lengths(points - prototypes[cells])[:, 0] < radii[cells]] = 0
+        return cells, vectors
 
 
 class Crossing(Message):

@@ -40,6 +40,7 @@ class Space:
     variances: Floats
     sent: int
     selection: Selection
+    mean_doubt: float = 0.0  # the variance of the mean's error along an axis
 
     @property
     def frame(self) -> Frame:
@@ -79,7 +80,8 @@ def choose_space(study: Study, budget: Budget, survey: Survey, rng: np.random.Ge
         axes[kept] = on_kept
     variances = np.maximum(variances, SMALLEST_VARIANCE * variances.sum())
     sent = min(len(selection.components), len(variances))
-    return Space(survey.mean, survey.scales, axes, variances, sent, selection)
+    doubt = survey.mean_error**2 / len(survey.mean)
+    return Space(survey.mean, survey.scales, axes, variances, sent, selection, doubt)
 
 
 def _private_axes(study: Study, budget: Budget, survey: Survey) -> tuple[Floats, Floats]:

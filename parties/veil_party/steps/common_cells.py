@@ -34,6 +34,8 @@ class CommonRound:
         query = cells.query
         if answer.sums.shape != (len(cells.shares), len(self.basis.variances) + 2):
             raise ProtocolError("the sums do not fit the common cells")
+        if cells.shares.min() <= 0:
+            raise ProtocolError("each common cell needs a positive share of the rows")
         sizes = cells.shares * rows
         start = Groups(query.prototypes, sizes, query.spreads, np.zeros(query.prototypes.shape))
         step = self._stepper.read(start, GROWING, query, answer)

@@ -22,6 +22,8 @@ MOST_ROUNDS = 8
 LATER_ROUNDS_POWER = 0.22  # later rounds get a little more
 GROUP_SIGNAL = 1.9  # a group's size over the noise in its sums
 GROUPS_PER_CLUSTER, SPARE_GROUPS = 4, 20
+# Finer groups tell nearly tied partitions apart, but each sum's noise takes time to draw.
+MOST_FINE_GROUPS, MOST_FINE_SUMS = 120, 2000
 KEEPING_MARGIN = 0.65  # in deviations of a count's noise
 SMALLEST_PART = 0.6  # of a planned group
 SPLIT_DISTANCE = 0.43  # in spreads
@@ -48,8 +50,9 @@ def plan_growth(variances: Floats, rows: float, k: int, noise: float, most: int)
     rounds = min(rounds_for(rows / noise / k / math.sqrt(rank) / LEAST_SIGNAL), most)
     size = max(GROUP_SIGNAL * noise * math.sqrt(rounds * (1 + rank)), 1)
     fewest = min(k, max(2, 3 * rows / size))  # short of k, groups a third of the size still pay
-    groups = np.clip(rows / size, fewest, GROUPS_PER_CLUSTER * k + SPARE_GROUPS)
-    return Plan(k, rounds, size, int(groups))
+    enough = GROUPS_PER_CLUSTER * k + SPARE_GROUPS
+    finer = min(math.sqrt(enough * rows / size), MOST_FINE_GROUPS, MOST_FINE_SUMS / len(variances))
+    return Plan(k, rounds, size, int(np.clip(rows / size, fewest, max(enough, finer))))
 
 
 def rounds_for(signal: float) -> int:

@@ -86,6 +86,7 @@ class Stepper:
     slot: Slot
     frame: Frame
     variances: Floats
+    origin_doubt: float = 0.0  # of the frame's origin as the mean; all points share its error
 
     def step(self, groups: Groups, stride: Stride, share: float) -> Step:
         query = self.query(groups, stride, self.budget.noise(share))
@@ -117,12 +118,19 @@ class Stepper:
         moves, move_noise = sums[:, :-2] * per_move[:, None], noise * per_move
         drifts = stride.drift * np.outer(spreads**2, move_shares(self.variances))
         variances = move_noise[:, None] ** 2
-        trust = trust_in(moves, variances, stride.memory * before.doubts + drifts)
-        moves = trust * moves
+        priors = stride.memory * before.doubts + drifts
+        shared = _shared_move(moves, priors + variances, self.origin_doubt / 2)
+        trust = trust_in(moves - shared, variances, priors)
+        moves = shared + trust * (moves - shared)
 
         spreads = _after_moving(spreads, moves)
         groups = Groups(before.points + moves, sizes, spreads, trust * variances)
         return Step(groups, counts, count_noise, move_noise)
+
+
+def joined(first: Groups, second: Groups) -> Groups:
+    names = [field.name for field in fields(Groups)]
+    return Groups(*(np.concatenate([getattr(first, n), getattr(second, n)]) for n in names))
 
 
 def move_shares(variances: Floats) -> Floats:
@@ -141,6 +149,14 @@ def within_shares(variances: Floats, square_spread: float) -> Floats:
 
 def within_rank(variances: Floats, groups: Groups) -> float:
     return effective_rank(within_shares(variances, groups.mean_square_spread))
+
+
+def _shared_move(moves: Floats, variances: Floats, prior: float) -> Floats:
+    if not prior:
+        return np.zeros(moves.shape[1])
+    errors = 1 / (1 / variances).sum(axis=0, keepdims=True)
+    seen = (moves / variances).sum(axis=0) * errors
+    return seen * trust_in(seen, errors, np.full(seen.shape, prior))
 
 
 def _log_growth(seen: Floats, noise: Floats) -> Floats:

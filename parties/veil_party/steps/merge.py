@@ -9,7 +9,7 @@ from veil_core.kernel import LocalRows, nearest
 from veil_core.kmeans import kmeans, lloyd
 from veil_core.swaps import merging_costs, with_swaps
 from veil_party.steps.groups import divided
-from veil_party.steps.lloyd import Groups, within_rank, within_shares
+from veil_party.steps.lloyd import Groups, joined, within_rank, within_shares
 
 RESTARTS = 4
 # With this many groups to a centre it matters little that a border runs through some of them.
@@ -66,20 +66,30 @@ def merged(groups: Groups, centres: Floats, variances: Floats, rng: np.random.Ge
 def reassigned(centres: Groups, variances: Floats, rng: np.random.Generator) -> Groups:
     """Where two centres do the work of one, one of them goes to split the costliest cell."""
     for _ in range(1 + len(centres) // CENTRES_PER_MOVE if len(centres) > 2 else 0):
-        costs = merging_costs(centres.points, centres.sizes)
-        pair = np.array(np.unravel_index(costs.argmin(), costs.shape))
-        gains = SPLIT_GAIN * centres.sizes * centres.spreads**2 / within_rank(variances, centres)
-        gains[pair] = 0
-        if gains.max() <= costs.min():
+        fewer, loss = _one_fewer(centres)
+        gains = SPLIT_GAIN * fewer.sizes * fewer.spreads**2 / within_rank(variances, fewer)
+        gains[-1] = 0  # the pair that was just joined
+        if gains.max() <= loss:
             break
-        points, sizes = centres.points.copy(), centres.sizes.copy()
-        points[pair], sizes[pair] = np.average(points[pair], 0, sizes[pair]), sizes[pair].sum()
-        parts = np.ones(len(centres), int)
-        parts[gains.argmax()] = 2
-        others = np.arange(len(centres)) != pair[1]
-        joined = Groups(points, sizes, centres.spreads, centres.doubts)[others]
-        centres = divided(joined, parts[others], variances, rng)
+        centres = divided(fewer, 1 + (np.arange(len(fewer)) == gains.argmax()), variances, rng)
     return centres
+
+
+def reduced(centres: Groups, k: int) -> Groups:
+    while len(centres) > k:
+        centres, _ = _one_fewer(centres)
+    return centres
+
+
+def _one_fewer(centres: Groups) -> tuple[Groups, float]:
+    """With the cheapest pair joined and put last, and what that costs."""
+    costs = merging_costs(centres.points, centres.sizes)
+    in_pair = np.isin(np.arange(len(centres)), np.unravel_index(costs.argmin(), costs.shape))
+    pair = centres[in_pair]
+    size = pair.sizes.sum(keepdims=True)
+    shares = pair.sizes[None] / size
+    one = Groups(shares @ pair.points, size, shares @ pair.spreads, shares**2 @ pair.doubts)
+    return joined(centres[~in_pair], one), float(costs.min())
 
 
 def _blob_rows(centres: int) -> int:

@@ -18,21 +18,24 @@ from veil_party.estimates import effective_rank
 from veil_party.steps.basis import Space
 from veil_party.steps.groups import GROWING, KEEPING_MARGIN, grow, plan_growth, rounds_for, split
 from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride, move_shares
-from veil_party.steps.merge import best_centres, blobs, merged, reassigned
+from veil_party.steps.merge import best_centres, blobs, merged, reassigned, reduced
+from veil_party.steps.strays import search_share, with_candidates
 
 REGROWING_PART, MOST_REGROWING_ROUNDS = 0.32, 3
 CENTRES_PART = 0.7  # when a map shares the budget
+MEAN_BIAS = 0.02  # clipping leaves this much of the variance as squared error in the mean
 UNSENT_DOUBT = 0.1  # the part of an unsent component's variance that lies between the groups
 
 APPROACHING = Stride(
     radius=0.43, count_weight=0.27, distance_weight=0.42, drift=0.22, memory=0.9, size_firmness=10
 )
+CHECKING, CHECKING_PART = replace(APPROACHING, count_weight=0.6, size_firmness=2), 0.3
 SETTLING_DRIFT = 0.08
 LAST_DISTANCE_WEIGHT = 0.17  # no later step needs the spreads
 LEAST_SIGNAL = 2.7
 
 MAPPING = replace(GROWING, count_weight=0.4, distance_weight=0.2, drift=0.2)
-MAP_WIDTHS = (0.6, 0.5, 0.4)  # of the neighbourhood: on the groups, then in the two noisy steps
+MAP_WIDTHS = (0.55, 0.42, 0.33)  # of the neighbourhood: on the groups, then in the two noisy steps
 MAP_EPOCHS = 5
 ROWS_PER_UNIT = 20
 
@@ -67,7 +70,7 @@ def refine(
     result = unrefined(space, cloud, start, start_map)
     if study.privacy.masking == "rows":
         return result
-    stepper = Stepper(budget, "refinement", space.frame, space.variances)
+    stepper = Stepper(budget, "refinement", space.frame, space.variances, space.mean_doubt)
     groups = _on_all_axes(space, cloud)
     if study.privacy.masking == "groups" and len(study.roster) > 1:
         groups = _regrown(stepper, groups, len(result.start), rng)
@@ -133,6 +136,12 @@ def _refine_centres(
     if may_leave_start:
         start = best_centres(groups, start, variances, rng)
     centres = merged(groups, start, variances, rng)
+    searching = search_share(stepper, centres.sizes.sum(), share) if may_leave_start else 0
+    if searching:
+        checking = CHECKING_PART * (share - searching)
+        candidates = with_candidates(stepper, centres, groups, searching)
+        centres = reduced(stepper.step(candidates, CHECKING, checking).groups, len(start))
+        share -= searching + checking
     signal = centres.sizes.mean() / stepper.budget.noise(share)
     rounds = rounds_for(signal / math.sqrt(effective_rank(np.sqrt(variances))) / LEAST_SIGNAL)
     weights = np.arange(1, rounds + 1)  # later steps settle the result, so they get more
@@ -144,7 +153,7 @@ def _refine_centres(
             centres = reassigned(centres, variances, rng)
         stride = replace(stride, drift=SETTLING_DRIFT)
     last = stepper.step(centres, replace(stride, distance_weight=LAST_DISTANCE_WEIGHT), last_share)
-    return _refined(last.groups.points, last, np.maximum(last.counts, 0))
+    return _refined(_balanced(last, stepper), last, np.maximum(last.counts, 0))
 
 
 def _refine_map(
@@ -163,6 +172,18 @@ def _refine_map(
         sums_of_cells = groups.points * groups.sizes[:, None]
         units = som.batch_step(units, sums_of_cells, groups.sizes, shape, width)
     return _refined(units, step, np.where(step.counts > step.count_noise, step.counts, 0))
+
+
+def _balanced(step: Step, stepper: Stepper) -> Floats:
+    """The centres must average to the survey's mean, so the doubtful ones give way."""
+    centres, shares = step.groups, step.groups.sizes / step.groups.sizes.sum()
+    off = shares @ centres.points
+    share_doubts = 1 / (
+        (centres.sizes.sum() / step.count_noise) ** 2 + APPROACHING.size_firmness / shares**2
+    )
+    doubt = stepper.origin_doubt + MEAN_BIAS * stepper.variances
+    doubt = doubt + shares**2 @ centres.doubts + share_doubts @ (centres.points - off) ** 2
+    return np.asarray(centres.points - shares[:, None] * centres.doubts * off / doubt)
 
 
 def _refined(prototypes: Floats, step: Step, sizes: Floats) -> Refined:

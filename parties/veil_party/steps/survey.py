@@ -22,7 +22,7 @@ from veil_party.steps.lloyd import NARROWEST_SPREAD, RMS_PER_SPREAD
 SIZE_SHARES = (0.005, 0.015)  # the second only if the first count is lost in its noise
 ROUND_ERROR = 0.38  # a round's noise, over the distance at which it finds the rows
 LEAST_ROUND_SHARE, MOST_ROUND_PART = 0.002, 0.19
-MOST_PART, MOST_ROUNDS = 0.6, 8
+MOST_PART, MOST_ROUNDS = 0.45, 8
 SETTLED_ERROR = 0.23  # of the mean, in spreads
 SETTLED_DOUBT = 0.13  # the variance of the log of the spread
 COUNT_WEIGHT, DISTANCE_WEIGHT = 0.34, 0.4
@@ -31,7 +31,7 @@ GENEROUS_SIGNAL, RADIUS_POWER = 4.4, 0.3
 GAP_MARGIN = 3.5  # in deviations of the noise
 LEAST_PRESENT = 0.05
 
-SCALING_ROUNDS, SCALING_PART = 3, 0.06
+SCALING_ROUNDS, SCALING_PART = 4, 0.05
 SCALING_ERROR = 0.03  # a deviation that is known this well needs no more budget
 MOST_RESCALING = 8.0  # in one round
 
@@ -90,9 +90,10 @@ def take_survey(study: Study, budget: Budget) -> Survey:
             break
         search = _locate(encoding, budget, search, share)
     for _ in range(SCALING_ROUNDS if study.clustering.standardise else 0):
-        search = _rescale(encoding, budget, search)
-        share = _round_share(budget, search, SCALING_PART * budget.left)
-        search = _locate(encoding, budget, search, share)
+        needed = encoding.width * (budget.noise(1) / search.rows / SCALING_ERROR) ** 2
+        share = min(max(needed, LEAST_ROUND_SHARE), SCALING_PART * budget.left)
+        # A column that is stretched has the error of its mean stretched too.
+        search = _locate(encoding, budget, _rescale(encoding, budget, search, share), share / 2)
 
     square, error = search.distance**2, search.square_error(encoding)
     return Survey(
@@ -208,10 +209,8 @@ def _shared_shift(encoding: Encoding) -> Floats:
     return np.asarray(encoding.box[1] * encoding.numeric)
 
 
-def _rescale(encoding: Encoding, budget: Budget, search: _Search) -> _Search:
+def _rescale(encoding: Encoding, budget: Budget, search: _Search, share: float) -> _Search:
     """Bring the numeric columns' mean absolute deviations nearer to the standard one."""
-    needed = encoding.width * (budget.noise(1) / search.rows / SCALING_ERROR) ** 2
-    share = min(max(needed, LEAST_ROUND_SHARE), SCALING_PART * budget.left)
     signal = search.rows / budget.noise(share) / math.sqrt(encoding.width)
     radius = search.distance * min(generosity(signal), 10)
     answer = budget.ask("centre", Deviations(frame=search.frame, radius=radius), share)

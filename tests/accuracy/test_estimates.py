@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from veil_core.kernel import LocalRows
+from veil_core.kmeans import lloyd
+from veil_core.swaps import with_swaps
+from veil_party.covariance import denoised
+from veil_party.estimates import likely_counts, trust_in
+
+
+def test_counts_stay_positive_and_follow_clear_evidence():
+    counts = likely_counts([-1e9, -30, 0, 5000], noise=10, expected=100, firmness=2)
+    assert counts[0] > 0
+    assert (np.diff(counts) > 0).all()
+    assert counts[-1] == pytest.approx(5000, rel=0.01)
+
+
+def test_one_real_move_is_believed_among_many_that_are_noise():
+    moves = np.random.default_rng(0).normal(size=(30, 8))
+    moves[0] += 4
+    trust = trust_in(moves, np.ones((30, 1)), np.ones(moves.shape))
+    assert trust[0].min() > 0.8
+    assert trust[1:].mean() < 0.35
+
+
+def test_denoising_finds_the_axis_of_a_few_columns_among_many_idle_ones():
+    axis = np.pad(np.full(4, 0.5), (0, 96))
+    noise = np.random.default_rng(0).normal(0, 0.02, (100, 100))
+    scatter = 0.8 * np.outer(axis, axis) + 0.002 * np.eye(100) + (noise + noise.T) / 2
+    axes, variances = denoised(scatter, 0.02, np.full(100, 0.01), np.ones(100, bool))
+    plain_error = 1 - (np.linalg.eigh(scatter)[1][:, -1] @ axis) ** 2
+    assert 1 - (axes[:, variances.argmax()] @ axis) ** 2 < plain_error / 3
+    assert variances.max() == pytest.approx(0.8, rel=0.15)
+
+
+def test_swaps_leave_a_local_optimum():
+    rows, weights = np.array([[0.0], [1], [10], [11], [20], [21]]), np.ones(6)
+    stuck = lloyd(LocalRows(rows), rows[:3])
+    assert stuck.cost > 100
+    assert with_swaps(rows, weights, stuck, np.random.default_rng(0)).cost == pytest.approx(1.5)
