@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from veil_coordinator.engine import Engine, LocalEngine
+from veil_coordinator.engine import LocalEngine
 from veil_coordinator.job import Job
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.findings import Findings
@@ -32,21 +32,22 @@ class DirectStudy:
         self,
         study: Study,
         tables: Mapping[str, EncodedRows],
-        engine: Engine | None = None,
         observe: Observer = lambda envelope: None,
     ) -> None:
         keys = {name: X25519PrivateKey.generate() for name in tables}
         parties = [{"name": name, "key": pin(key)} for name, key in keys.items()]
         self.study = study.changed(parties=parties)
         self.keyrings = {name: Keyring(self.study, name, key) for name, key in keys.items()}
-        self.job = Job(self.study, engine or LocalEngine())
         self.ledgers = {name: Ledger() for name in tables}
         self.members: dict[str, Member | VerticalMember] = {}
-        self._tables = tables
+        self.tables = tables
         self._observe = observe
         self._inbox: deque[Envelope] = deque()
 
     def run(self) -> Findings:
+        """Running it again is a restart of every role: the ledgers' answers are resent."""
+        self.job = Job(self.study, LocalEngine())
+        self._inbox.clear()
         self.members = {name: self._member(name) for name in self.study.roster}
         lead = self.members[self.study.lead]
         if isinstance(lead, VerticalMember):
@@ -54,7 +55,7 @@ class DirectStudy:
         return conduct(self.study, lead.gate, Consortium(lead, self), lambda step: None)
 
     def _member(self, name: str) -> Member | VerticalMember:
-        study, keyring, table = self.study, self.keyrings[name], self._tables[name]
+        study, keyring, table = self.study, self.keyrings[name], self.tables[name]
         ledger, policy = self.ledgers[name], Policy.allowing(study)
         if study.is_vertical:
             assert isinstance(table, SiteTable)  # only that has ids

@@ -1,6 +1,7 @@
 """What a study costs, held exactly, and what that means as (ε, δ)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -46,6 +47,20 @@ class Cost:
 
     def epsilon(self, delta: float) -> Fraction:
         return Fraction(epsilon_of(self.rho, delta)) + self.pure_epsilon
+
+
+def combined(costs: Sequence[Cost]) -> Cost:
+    """The total, under the one neighbour rule for which all the parts still promise something.
+
+    Replacing a person is removing one and adding another: twice the ε, and four times the ρ.
+    """
+    replacing = any(cost.neighbours == "replace" for cost in costs)
+    rho = pure_epsilon = Fraction(0)
+    for cost in costs:
+        people = 2 if replacing and cost.neighbours == "add_remove" else 1
+        rho += people**2 * cost.rho
+        pure_epsilon += people * cost.pure_epsilon
+    return Cost(rho, pure_epsilon, "replace" if replacing else "add_remove")
 
 
 def cost_of(study: Study) -> Cost:

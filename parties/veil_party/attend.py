@@ -1,6 +1,7 @@
 """A real site in a study: the checks at home, the wait for the others, and its part."""
 
 import hashlib
+import zlib
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -11,14 +12,18 @@ from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.findings import Findings
 from veil_core.study import Study
 from veil_party.accounting import cost_of
+from veil_party.gate.gate import BATCH_ROWS
 from veil_party.grpc_link import GrpcLink, Halted, Notify
 from veil_party.lead import Progress
 from veil_party.ledger import Ledger
 from veil_party.protocol import take_part
 from veil_party.site_file import Site
 from veil_party.tables import SiteTable
+from veil_party.vertical.intersection import plain_ids
 from veil_party.vertical.protocol import take_part_vertically
 from veil_protos import relay_pb2 as pb
+
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def check_allowed(site: Site, study: Study, ledger: Ledger) -> None:
@@ -42,7 +47,9 @@ def checked_table(site: Site, study: Study, ledger: Ledger) -> SiteTable:
     table = site.read_table(study)
     if len(table.features) > study.privacy.most_rows:
         raise InputError(f"{site.table}: has more rows than the study's privacy.most_rows")
-    if ledger.table_digest(study.hash) not in (None, _digest(table)):
+    if study.is_vertical and table.ids is not None:
+        plain_ids(table.ids.tolist())
+    if ledger.digest(study.hash, "table") not in (None, _digest(table, study)):
         raise InputError(
             f"{site.table}: has changed since this study began, and its answers would not fit "
             "together. Restore the table, or raise the study's `run` to start a new one"
@@ -50,12 +57,18 @@ def checked_table(site: Site, study: Study, ledger: Ledger) -> SiteTable:
     return table
 
 
-def _digest(table: SiteTable) -> str:
-    """Notices another export, whatever the order of its rows. It stays at the site."""
-    digest = hashlib.sha256(str(len(table.features)).encode())
-    for rows in (table.features, table.outcomes):
-        digest.update(rows.view(f"u{rows.itemsize}").sum(axis=0, dtype=np.uint64).tobytes())
-    return digest.hexdigest()
+def _digest(table: SiteTable, study: Study) -> str:
+    """A sum of hashes of whole rows, so it ignores their order. It stays at the site."""
+    total = len(table.features)
+    for start in range(0, len(table.features), BATCH_ROWS):
+        part = slice(start, start + BATCH_ROWS)
+        words = [table.features[part].view(np.uint32), table.outcomes[part].view(np.uint32)]
+        if study.is_vertical and table.ids is not None:
+            words.append(np.array([[zlib.crc32(text.encode())] for text in table.ids[part]], "u4"))
+        rows = np.hstack(words)
+        mixed = rows @ np.cumprod(np.full(rows.shape[1], _ODD_MULTIPLIER))
+        total += int(((mixed ^ mixed >> np.uint64(32)) * _ODD_MULTIPLIER).sum())
+    return str(total % 2**64)
 
 
 def attend(
@@ -74,19 +87,21 @@ def attend(
                 link.wait_for_everyone()
                 audited = on_record(link, study, table, ledger)
                 part = study, keyring, table, ledger, site.policy, audited, progress
-                if study.is_vertical:
-                    return take_part_vertically(*part)
-                return take_part(*part), table
+                if not study.is_vertical:
+                    return take_part(*part), table
+                findings, member = take_part_vertically(*part)
             except Halted:
                 raise
             except Exception as error:
                 link.leave(_reason(error))
                 raise
+    # This reads exact rows, so nobody else may be able to tell whether it fails.
+    return findings, member.completed_table(findings)
 
 
 def on_record(link: Link, study: Study, table: SiteTable, ledger: Ledger) -> Link:
     """Note which table answers this study, and from now on all that leaves by the link."""
-    ledger.record_table(study.hash, _digest(table))
+    ledger.fix(study.hash, "table", _digest(table, study))
     return _Audited(link, ledger, study.hash)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from veil_core.errors import InputError, Refused
-from veil_party.accounting import Cost, exact
+from veil_party.accounting import Cost, combined, exact
 
 FORMAT = 1
 LOCK_SECONDS = 600  # another run holds the lock while it computes one answer
@@ -25,7 +25,7 @@ _TABLES = (
         share INTEGER, PRIMARY KEY (study, step))""",
     """CREATE TABLE pieces (
         study TEXT, step TEXT, start INTEGER, body BLOB, PRIMARY KEY (study, step, start))""",
-    "CREATE TABLE tables (study TEXT PRIMARY KEY, digest TEXT)",
+    "CREATE TABLE digests (study TEXT, subject TEXT, digest TEXT, PRIMARY KEY (study, subject))",
     "CREATE TABLE decisions (study TEXT, name TEXT, time TEXT, person TEXT, approved INTEGER)",
     """CREATE TABLE sendings (
         study TEXT, time TEXT, recipient TEXT, step TEXT, size INTEGER, sha256 TEXT,
@@ -110,21 +110,14 @@ class Ledger:
         ]
 
     def total(self) -> Cost:
-        costs = [charge.cost for charge in self.charges()]
-        return Cost(
-            sum((cost.rho for cost in costs), Fraction(0)),
-            sum((cost.pure_epsilon for cost in costs), Fraction(0)),
-        )
+        return combined([charge.cost for charge in self.charges()])
 
     def is_charged(self, study: str) -> bool:
         return bool(self._run("SELECT 1 FROM charges WHERE study = ?", study))
 
     def total_with(self, study: str, cost: Cost) -> Cost:
         """The total once the study with this hash is paid for, as it may be already."""
-        total = self.total()
-        if self.is_charged(study):
-            return total
-        return Cost(total.rho + cost.rho, total.pure_epsilon + cost.pure_epsilon)
+        return self.total() if self.is_charged(study) else combined([self.total(), cost])
 
     def check_room(self, study: str, name: str, cost: Cost, cap: float, delta: float) -> None:
         after = self.total_with(study, cost).epsilon(delta)
@@ -155,12 +148,16 @@ class Ledger:
         latest = {decision.study: decision.approved for decision in self.decisions()}
         return latest.get(study, False)
 
-    def table_digest(self, study: str) -> str | None:
-        found = self._run("SELECT digest FROM tables WHERE study = ?", study)
+    def digest(self, study: str, subject: str) -> str | None:
+        found = self._run(
+            "SELECT digest FROM digests WHERE study = ? AND subject = ?", study, subject
+        )
         return next((digest for (digest,) in found), None)
 
-    def record_table(self, study: str, digest: str) -> None:
-        self._run("INSERT OR IGNORE INTO tables VALUES (?, ?)", study, digest)
+    def fix(self, study: str, subject: str, digest: str) -> bool:
+        """Record something that must not change during a study. False if it has."""
+        self._run("INSERT OR IGNORE INTO digests VALUES (?, ?, ?)", study, subject, digest)
+        return self.digest(study, subject) == digest
 
     def record_sending(self, study: str, recipient: str, step: str, size: int, sha256: str) -> None:
         """Sending the same bytes again, as after a restart, adds no entry."""

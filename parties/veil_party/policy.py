@@ -1,5 +1,7 @@
 """What a site allows, whatever a study asks."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from veil_core.errors import Refused
@@ -44,22 +46,28 @@ class Policy(Settings):
             objections.append(
                 f"it relies on {privacy.honest_parties} honest parties (policy.honest_parties)"
             )
-        if self.largest_epsilon is not None and privacy.epsilon > self.largest_epsilon:
-            objections.append(f"its ε is {privacy.epsilon:g} (policy.largest_epsilon)")
-        if self.columns is not None:
-            allowed = {name.strip().casefold() for name in self.columns}
-            if others := [name for name in study.columns if name.strip().casefold() not in allowed]:
-                objections.append(f"it uses {', '.join(others)} (policy.columns)")
         if privacy.delta > self.delta:
             objections.append(f"its δ is {privacy.delta:g} (policy.delta)")
         if clear := [name for name in study.clear_columns if name not in self.public_columns]:
             objections.append(f"it sends {', '.join(clear)} in the clear (policy.public_columns)")
+        if study.previous and study.previous.from_data:
+            objections.append("its [previous] centres come from a model that is not private")
+        self.check_contents(study, objections)
+
+    def check_contents(self, study: Study, earlier: Sequence[str] = ()) -> None:
+        """The limits that hold however the table is released."""
+        privacy, objections = study.privacy, list(earlier)
+        if self.largest_epsilon is not None and privacy.epsilon > self.largest_epsilon:
+            objections.append(f"its ε is {privacy.epsilon:g} (policy.largest_epsilon)")
+        if self.columns is not None:
+            allowed = {name.strip().casefold() for name in self.columns}
+            used = [*study.columns, *([study.table.id or ""] if study.is_vertical else [])]
+            if others := [name for name in used if name.strip().casefold() not in allowed]:
+                objections.append(f"it uses {', '.join(others)} (policy.columns)")
         if unconfirmed := [name for name, column in study.columns.items() if column.from_data]:
             objections.append(
                 f"the bounds or categories of {', '.join(unconfirmed)} were taken from data; "
                 "confirm that they are public knowledge, then delete their `from_data` marks"
             )
-        if study.previous and study.previous.from_data:
-            objections.append("its [previous] centres come from a model that is not private")
         if objections:
             raise Refused(f"this site does not allow study {study.name}: {'; '.join(objections)}")

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from fractions import Fraction
 
 from veil_core.transport import HASH_SHOWN, printable
-from veil_party.accounting import Cost, epsilon_of, exact, rho_for
+from veil_party.accounting import Cost, combined, epsilon_of, exact, rho_for
 from veil_party.ledger import Charge, Ledger
 from veil_party.policy import Policy
 
@@ -29,8 +29,11 @@ def statement(ledger: Ledger, policy: Policy) -> Iterator[str]:
     yield (
         f"Left: room for a `groups` or `joint` study of ε = {left:g}." if left else "Left: nothing."
     )
-    if any(charge.cost.neighbours == "replace" for charge in charges):
-        yield "A study showed the exact number of rows: it hid people's values, not their presence."
+    if total.neighbours == "replace":
+        yield (
+            "A study showed the exact number of rows, so the total is for replacing a person's "
+            "values, not for their presence. In it, `groups` and `joint` count about double."
+        )
     if not all(charge.cost.noise for charge in charges):
         yield "A study ran without noise, so these figures do not bound what has been revealed."
 
@@ -58,7 +61,8 @@ def _largest_study(total: Cost, policy: Policy) -> float:
     room = exact(policy.total_epsilon) - total.pure_epsilon
     if room <= 0:
         return 0.0
-    if not total.rho:
+    if total == Cost():
         return float(room)
-    rho = max(rho_for(room, policy.delta) - total.rho, Fraction(0))
+    counted_as = combined([Cost(neighbours=total.neighbours), Cost(Fraction(1))]).rho
+    rho = max(rho_for(room, policy.delta) - total.rho, Fraction(0)) / counted_as
     return math.floor(100 * epsilon_of(rho, policy.delta)) / 100

@@ -88,6 +88,14 @@ def test_every_run_is_charged_and_the_cap_stops_it():
     assert spent == [(0, Fraction(1, 10), "replace")] * 3
 
 
+@pytest.mark.parametrize("limit", ['policy.columns = ["age"]', "policy.largest_epsilon = 0.5"])
+def test_the_sites_policy_holds_here_too(limit):
+    prepare({"smoker": ["no", "yes"]}, SMOKER, site=limit)
+    with pytest.raises(Refused, match=limit.split()[0]):
+        randomize()
+    assert not Path("reports.csv").exists()
+
+
 def test_the_charge_comes_before_the_first_report(monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures import blobs
 
+from fixtures import blobs
 from veil_core.metrics import agreement
 
 ROWS, TRUTH = blobs(3000, width=4)

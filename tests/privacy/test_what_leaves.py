@@ -37,7 +37,7 @@ def uploads(envelopes):
 
 
 @pytest.mark.parametrize("masking", ["groups", "joint", "rows"])
-def test_a_marker_value_is_in_no_message(masking):
+def test_a_marker_value_is_copied_into_no_message(masking):
     rows = blobs(600)[0]
     rows[::7] = MARKER
     tables = dealt(rows)
@@ -50,6 +50,20 @@ def test_a_marker_value_is_in_no_message(masking):
     spellings[0] *= 2  # four bytes alone would turn up by chance now and then
     _, envelopes = run(cube_study(privacy={"masking": masking}), tables)
     assert not [e.step for e in envelopes for spelling in spellings if spelling in e.body]
+
+
+@pytest.mark.parametrize(
+    "privacy", [{}, {"masking": "joint", "honest_parties": 3}, {"masking": "rows"}]
+)
+def test_messages_depend_on_the_rows_only_through_the_gates_answers(privacy):
+    sent = []
+    direct = DirectStudy(cube_study(privacy=privacy), dealt(blobs(3000)[0]), observe=sent.append)
+    direct.run()
+    first = sent.copy()
+    sent.clear()
+    direct.tables = dealt(np.full((30, 3), MARKER))  # the ledgers still hold the first answers
+    direct.run()
+    assert sent == first
 
 
 def test_the_coordinator_gets_points_only_after_a_secret_shift():

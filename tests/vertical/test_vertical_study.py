@@ -4,9 +4,9 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures import blobs, cube_study, table, with_parties
 from scipy import stats
 
+from fixtures import blobs, cube_study, table, with_parties
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.metrics import agreement
@@ -106,6 +106,33 @@ def test_a_lead_cannot_list_a_person_twice(places):
     direct = direct_study(vertical_study(), [PEOPLE[:50], PEOPLE[:50]], lie)
     with pytest.raises(ProtocolError, match="repeats a person"):
         direct.run()
+
+
+def test_a_restart_gives_a_lead_no_second_round_of_guesses():
+    direct = direct_study(vertical_study(), [PEOPLE[:50], PEOPLE[:50]])
+    direct.run()
+    direct.ledgers["p0"] = Ledger()
+    direct.tables["p0"] = direct_study(vertical_study(), [PEOPLE[50:99]] * 2).tables["p0"]
+    with pytest.raises(Refused, match="already answered"):
+        direct.run()
+
+
+def test_messages_depend_on_peoples_values_only_through_the_gates_answers():
+    sent = []
+    direct = direct_study(vertical_study(), [PEOPLE[:300]] * 2, sent.append)
+    direct.run()
+    first = sent.copy()
+    sent.clear()
+    direct.tables = direct_study(vertical_study(), [PEOPLE[:300].assign(x0=1, x1=-1)] * 2).tables
+    direct.run()
+    assert sent == first
+
+
+def test_the_policys_columns_cover_the_id():
+    own, allowed = vertical_study().at("p0"), ("x0", "x2", "x4")
+    Policy(vertical=True, columns=(*allowed, "id")).check(own)
+    with pytest.raises(Refused, match="uses id"):
+        Policy(vertical=True, columns=allowed).check(own)
 
 
 def test_a_site_must_allow_vertical_studies():

@@ -16,7 +16,6 @@ from veil_party.gate.noise import permutation
 from veil_party.ldp.questions import Question
 from veil_party.ldp.reports import write_reports
 from veil_party.ledger import Ledger
-from veil_party.policy import Policy
 from veil_party.site_file import Site
 from veil_party.tables import read_columns
 from veil_party.tables.problems import quoted
@@ -28,8 +27,7 @@ def release(site: Site, study: Study, questions: Sequence[Question], out: Path) 
         raise InputError(
             f"{out}: exists, and `ldp randomize` replaces nothing; choose another name"
         )
-    # The study's masking and δ play no part here, but categories read off a table would leak.
-    Policy.allowing(study).check(study)
+    site.policy.check_contents(study)  # the study's masking and δ play no part here
     answers = _read_answers(site, study, questions)
     cost = Cost(pure_epsilon=exact(study.privacy.epsilon), neighbours="replace")
     # Every run draws new noise, so unlike a resumed study it never matches an earlier charge.
@@ -43,7 +41,8 @@ def release(site: Site, study: Study, questions: Sequence[Question], out: Path) 
 def _read_answers(site: Site, study: Study, questions: Sequence[Question]) -> list[Ints]:
     """In random order: an export is often sorted by the very thing that is to be protected."""
     columns = {question.name: question.column for question in questions}
-    table = read_columns(site.table, columns, study.table, site.columns, site.reading)
+    reading = site.reading.model_copy(update={"row_by_row": True})
+    table = read_columns(site.table, columns, study.table, site.columns, reading)
     order, answers = permutation(len(table.values)), []
     for question, values in zip(questions, table.values.T, strict=True):
         numbers = question.numbers(values)

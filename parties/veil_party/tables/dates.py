@@ -43,11 +43,12 @@ class Dates:
     """One column's spelling of dates. A 13 or more in it shows whether the day comes first."""
 
     pattern: str | None
+    row_by_row: bool = False  # a date must then show its order by itself
     _day_places: set[int] = field(default_factory=set)
 
     def learn(self, texts: Iterable[str]) -> None:
         for found in filter(None, (_EITHER_ORDER.fullmatch(_day_only(text)) for text in texts)):
-            self._day_places |= {place for place in (1, 2) if 12 < int(found[place]) <= 31}
+            self._day_places |= _day_places(found)
 
     def read(self, text: str) -> float:
         """Days since 1970."""
@@ -77,9 +78,10 @@ class Dates:
             if found := form.fullmatch(text):
                 return found["year"], found["month"], found["day"]
         if found := _EITHER_ORDER.fullmatch(text):
-            if len(self._day_places) != 1 and int(found[1]) != int(found[2]):
+            places = _day_places(found) if self.row_by_row else self._day_places
+            if len(places) != 1 and int(found[1]) != int(found[2]):
                 raise Unreadable(TWO_ORDERS)
-            day_place = min(self._day_places, default=1)
+            day_place = min(places, default=1)
             return found["year"], found[3 - day_place], found[day_place]
         raise Unreadable(SERIAL_NUMBER if re.fullmatch(r"\d{5}([.,]\d+)?", text) else NOT_A_DATE)
 
@@ -87,6 +89,10 @@ class Dates:
 def looks_like_date(text: str) -> bool:
     text = _day_only(text)
     return any(form.fullmatch(text) for form in (*_FORMS, _EITHER_ORDER))
+
+
+def _day_places(found: re.Match[str]) -> set[int]:
+    return {place for place in (1, 2) if 12 < int(found[place]) <= 31}
 
 
 def _day_only(text: str) -> str:

@@ -59,7 +59,7 @@ def open_delimited(path: Path, expected: Expected, format: TableFormat, problems
     usual = Counter(map(len, sample)).most_common(1)[0][0] if sample else named
     overflows = any(filled_width(row) > len(layout.names) for row in sample if len(row) == usual)
     width = usual if usual >= named and not overflows else len(layout.names)
-    decimals = Decimals(format.decimal, point_is_usual=separator in ", ")
+    decimals = Decimals(format.decimal, separator in ", ", format.row_by_row)
     reader = _Reader(path, separator, layout.start, width, named, sample, decimals, problems)
     names = layout.names[:width]
     return Grid(names, reader.read, decimals, problems, layout.has_header)

@@ -48,6 +48,7 @@ class Decimals:
     declared: str | None
     # Whether a point is decimal until a cell suggests otherwise, as in a comma-separated file.
     point_is_usual: bool
+    row_by_row: bool  # other cells may then raise a doubt, but never settle one
     _marks: set[str] = field(default_factory=set)
     _marks_with_grouping: set[str] = field(default_factory=set)
 
@@ -70,7 +71,7 @@ class Decimals:
             return self.declared
         if self.point_is_usual and self._marks != {","}:
             return "."
-        return next(iter(self._marks)) if len(self._marks) == 1 else None
+        return next(iter(self._marks)) if len(self._marks) == 1 and not self.row_by_row else None
 
     def read_plain(self, cells: Cells, unit: str) -> tuple[Cells, Cells]:
         """Which cells Arrow can convert at full speed, and their numbers."""
@@ -100,6 +101,8 @@ class Decimals:
     def _groups_thousands_with(self, separator: str) -> bool:
         if self.declared:
             return True
+        if self.row_by_row:
+            return False
         overturns_usual = self.point_is_usual and separator == "."
         marks = {OTHER_MARK[separator]}
         return self._marks == self._marks_with_grouping == marks and not overturns_usual

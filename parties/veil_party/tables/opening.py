@@ -82,7 +82,12 @@ def _open_parquet(path: Path, expected: Expected, format: TableFormat, problems:
                 done += len(part)
 
     names = ["" if name.startswith("__index_level_") else name for name in fields]
-    return Grid(_named(names, expected, problems), read, Decimals(format.decimal, True), problems)
+    return Grid(
+        _named(names, expected, problems),
+        read,
+        Decimals(format.decimal, True, format.row_by_row),
+        problems,
+    )
 
 
 def _open_frame(
@@ -98,7 +103,7 @@ def _open_frame(
             yield Batch(cells, np.arange(start + 1, start + len(part) + 1))
 
     names = _named([str(name) for name in frame.columns], expected, problems)
-    return Grid(names, read, Decimals(format.decimal, True), problems)
+    return Grid(names, read, Decimals(format.decimal, True, format.row_by_row), problems)
 
 
 def _series_cells(series: "Series") -> Cells:
@@ -157,7 +162,13 @@ def _open_workbook(path: Path, expected: Expected, format: TableFormat, problems
     def read(wanted: Collection[int], _: Collection[int]) -> Iterator[Batch]:
         yield batch_of_texts(records, wanted, list(range(1, len(lines) + 1)), lines)
 
-    return Grid(layout.names, read, Decimals(format.decimal, True), problems, layout.has_header)
+    return Grid(
+        layout.names,
+        read,
+        Decimals(format.decimal, True, format.row_by_row),
+        problems,
+        layout.has_header,
+    )
 
 
 def _read_sheets(path: Path, only: str | None) -> dict[str, list[list[str]]]:

@@ -60,6 +60,9 @@ def read_table(
             f"the site file maps {', '.join(unknown)}, which the study does not have; "
             f"the keys under [columns] are the study's names: {', '.join(known)}"
         )
+    if study.neighbours == "replace" and study.privacy.noise:
+        # Adding a row can only get a file refused, but replacing one could turn its dates round.
+        format = format.model_copy(update={"row_by_row": True})
     columns = study.features | study.outcomes
     scan = Scan(source, columns, study.table, sources, format, quote_cells)
     return _encode(scan, study.encoding, study.outcome_encoding)

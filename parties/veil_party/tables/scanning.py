@@ -123,7 +123,7 @@ class Scan:
                 if not source.name and (twin := taken.setdefault(position, name)) != name:
                     both = f"{quoted(twin)} and {quoted(name)}"
                     grid.problems.add(f"{both} both match column {position + 1}; {MAP_IT}")
-                dates = Dates(source.date_format or self.format.date_format)
+                dates = Dates(source.date_format or self.format.date_format, self.format.row_by_row)
                 readers[index] = ColumnReader(
                     grid, position, column, source, self.table.missing, dates
                 )

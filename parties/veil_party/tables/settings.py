@@ -53,6 +53,7 @@ class TableFormat(Settings):
     decimal: Literal[".", ","] | None = None
     date_format: DateFormat | None = None
     sheet: str | None = None
+    row_by_row: bool = False  # no cell may settle how another row's is read
 
 
 AS_DECLARED = ColumnSource()

@@ -20,7 +20,7 @@ from veil_party.steps.refine import refine
 from veil_party.steps.survey import take_survey
 from veil_party.vertical.messages import OwnCentres
 
-CROSS_SHARE = 0.3  # of a party's ρ, for its tables against the others' reports
+CROSS_SHARE = 0.45  # of a party's ρ, for its tables against the others' reports
 FEWEST_CENTRES, MOST_CENTRES = 6, 32
 PEOPLE_PER_PAIR = 25  # fewer to a pair of centres, and the debiased counts are mostly noise
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from veil_core.arrays import Ints
 from veil_core.envelopes import Envelope
-from veil_core.errors import InputError, ProtocolError
+from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.findings import Findings
 from veil_core.job_messages import Done
 from veil_core.kernel import nearest
@@ -69,10 +69,12 @@ class VerticalMember(Respondent):
         self._known: Ints | None = None
 
     def answer(self, step: str, request: bytes) -> Message:
-        """Each step once and in order, so that a lead gets a single round of guesses at ids."""
+        """Each step has one request, restarts or not, so a lead gets one round of guesses."""
         expected, answer = next(self._script, ("", None))
         if step != expected or answer is None:
             raise ProtocolError("the lead asked for a step out of order")
+        if not self._ledger.fix(self.study.hash, step, hashlib.sha256(request).hexdigest()):
+            raise Refused("a step that was already answered was asked again with another request")
         return answer(request)
 
     def handle(self, envelope: Envelope) -> None:
@@ -81,16 +83,18 @@ class VerticalMember(Respondent):
 
     def check_overlap(self) -> None:
         if self._problem:
-            raise InputError(f"{PROBLEMS[self._problem]}. No budget was spent")
+            raise InputError(
+                f"{PROBLEMS[self._problem]}. No budget was spent; to try again, raise the "
+                "study's `run`"
+            )
 
     def completed_table(self, findings: Findings) -> SiteTable:
         """The people in common, in the file's order, with the others' columns guessed."""
-        if findings.joining is None or self._known is None:
-            raise ProtocolError("the lead finished before the centres were joined")
+        joining = findings.joining
+        if joining is None or self._known is None or joining.options != len(self._centres.centres):
+            raise ProtocolError("the lead's result was not joined from this party's centres")
         name, model, order = self.keyring.name, findings.model, np.argsort(self._rows)
-        points = guess_points(
-            findings, findings.joining, self.study.roster.index(name), self._known
-        )
+        points = guess_points(findings, joining, self.study.roster.index(name), self._known)
         features = (model.fill + points @ findings.axes.T).astype(np.float32)
         features[:, self.study.coordinates_of(name)] = self._table.features[self._rows]
         rows, table = self._rows[order], self._table

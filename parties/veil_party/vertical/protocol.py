@@ -22,11 +22,11 @@ def take_part_vertically(
     policy: Policy,
     link: Link,
     progress: Progress = lambda step: None,
-) -> tuple[Findings, SiteTable]:
-    """The findings, and the people in common as this party can label them."""
+) -> tuple[Findings, VerticalMember]:
+    """The findings, and the member that can then label the people in common."""
     member = VerticalMember(study, keyring, table, ledger, policy, link.send)
     if keyring.name == study.lead:
         findings = conduct_vertical(study, member, Consortium(member, link), progress)
     else:
         findings = follow(member, link, progress)
-    return findings, member.completed_table(findings)
+    return findings, member
