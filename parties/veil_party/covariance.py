@@ -31,7 +31,7 @@ def denoised(
     """Axes and variances. `noise` is that of the diagonal, and `expected` the prior for it."""
     variances = _column_variances(np.diag(scatter), noise, expected)
     ties = np.sqrt(_square_correlations(scatter, noise, variances))
-    loadings = numeric * ties / ties.max()
+    loadings = numeric * (ties / ties.max()) ** 2
     pattern = correlated(variances, loadings, 1) - np.diag(variances)
     correlation, weight = SHARED_CORRELATION, float((pattern**2).sum())
     if weight > 0:
