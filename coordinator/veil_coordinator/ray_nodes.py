@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from veil_coordinator.logs import log, log_to_stderr
+from veil_coordinator.logs import log
 from veil_coordinator.ray_quiet import private_folder, quieten
 from veil_core.errors import InputError, StudyFailed
 from veil_core.files import read_bytes
@@ -35,8 +35,7 @@ _SERVICES = (
 Node = Any  # Ray's own class, which may be imported only after `quieten`
 
 
-@contextmanager
-def head_node(address: str, cpus: int | None) -> Iterator[Node]:
+def head_node(address: str, cpus: int | None) -> AbstractContextManager[Node]:
     head = _checked(address)
     try:
         own = socket.gethostbyname(head.host)
@@ -46,17 +45,16 @@ def head_node(address: str, cpus: int | None) -> Iterator[Node]:
         raise InputError(f"{head}: give the address and port at which other nodes reach this one")
     _check_free(Address(own, head.port))
     settings = {"gcs_server_port": head.port, "no_monitor": True}  # the monitor only autoscales
-    with _node(own, cpus, NODE_PORTS, settings) as node:
-        yield node
+    return _node(own, cpus, NODE_PORTS, settings)
 
 
-@contextmanager
-def worker_node(address: str, cpus: int | None, ports: range = NODE_PORTS) -> Iterator[Node]:
+def worker_node(
+    address: str, cpus: int | None, ports: range = NODE_PORTS
+) -> AbstractContextManager[Node]:
     head = _checked(address)
     with _reach(head) as connection:  # which also shows the address that the head can call back
         own, found = connection.getsockname()[0], Address(*connection.getpeername()[:2])
-    with _node(own, cpus, ports, {"gcs_address": str(found)}) as node:
-        yield node
+    return _node(own, cpus, ports, {"gcs_address": str(found)})
 
 
 def coordinator_node(address: str) -> AbstractContextManager[Node]:
@@ -66,7 +64,6 @@ def coordinator_node(address: str) -> AbstractContextManager[Node]:
 
 def keep_running(starting: AbstractContextManager[Node]) -> None:
     """Run a node until Ctrl-C or SIGTERM, or until one of its processes dies."""
-    log_to_stderr()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
@@ -138,6 +135,7 @@ def _check_free(address: Address) -> None:
 
 
 def _reach(head: Address) -> socket.socket:
+    log("calling the Ray head", head=str(head))
     deadline = time.monotonic() + HEAD_WAIT_SECONDS
     while True:
         try:

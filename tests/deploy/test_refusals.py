@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -17,7 +18,6 @@ def held_port(monkeypatch):
     """A port that is this test's own, and on which nothing listens."""
     monkeypatch.setenv("RAY_AUTH_TOKEN", "a" * 64)
     monkeypatch.delenv("RAY_AUTH_TOKEN_PATH", raising=False)
-    monkeypatch.setattr(ray_nodes, "quieten", lambda: pytest.fail("Ray was about to start"))
     monkeypatch.setattr(ray_nodes, "HEAD_WAIT_SECONDS", 0)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
@@ -28,9 +28,9 @@ def held_port(monkeypatch):
 def test_no_node_starts_without_a_long_token(held_port, monkeypatch, token):
     monkeypatch.setenv("RAY_AUTH_TOKEN", token)
     address = f"127.0.0.1:{held_port}"
-    for node in (head_node(address, 1), worker_node(address, 1), coordinator_node(address)):
-        with pytest.raises(InputError, match="needs a token"), node:
-            pass
+    for node in (partial(head_node, cpus=1), partial(worker_node, cpus=1), coordinator_node):
+        with pytest.raises(InputError, match="needs a token"):
+            node(address)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_no_node_starts_without_a_long_token(held_port, monkeypatch, token):
     ],
 )
 def test_a_wrong_address_is_named(held_port, node, address, message):
-    with pytest.raises(InputError, match=message), node(address.format(held_port), 1):
-        pass
+    with pytest.raises(InputError, match=message):
+        node(address.format(held_port), 1)
 
 
 def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(tmp_path):

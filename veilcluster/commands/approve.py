@@ -37,7 +37,10 @@ def approve(
     from veil_party.site_file import read_site
 
     study, own = read_study(study_file), read_site(site)
-    who = by or getpass.getuser()
+    try:
+        who = by or getpass.getuser()
+    except (KeyError, OSError):  # as in a container that runs under the host's user id
+        raise InputError("this user has no login name; say who approves with --by NAME") from None
     if hash is not None and (len(hash) < SHORTEST_HASH or not study.hash.startswith(hash.lower())):
         raise InputError(
             f"{study_file}: its hash is {study.hash}; --hash must give its first {SHORTEST_HASH} "
