@@ -37,6 +37,7 @@ from veilcluster.rehearsal.staging import stage
 
 LEAD, SHIFTER, OTHER = NAMES = ("lead", "shifter", "other")
 ROWS = 150
+EPSILONS = (2.0, 8.0, 32.0)  # seeds take turns, since the budget decides the steps and rounds
 IN_MEMORY = "/dev/shm"  # SIGKILL loses nothing that was written, so a disk would only slow it
 LAZY_IMPORTS = (
     *("encodings.idna", "grpc._channel", "grpc._simple_stubs", "rich.status"),
@@ -56,8 +57,9 @@ class Case:
     leaves_at: tuple[str, ...] = ()  # at one of these steps, the last party dies and stays away
     on_ray: bool = False
 
-    def study(self):
-        study = cube_study(clustering={"algorithms": ["kmeans"]}, privacy={"epsilon": 8.0})
+    def study(self, seed=0):
+        privacy = {"epsilon": EPSILONS[seed % len(EPSILONS)]}
+        study = cube_study(clustering={"algorithms": ["kmeans"]}, privacy=privacy, seed=seed)
         return study.changed(**self.sections)
 
 
@@ -161,7 +163,7 @@ def check_nothing_runs():
 def run_case(name, seed):
     """A failed study's folder is kept, for its logs."""
     case, folder = CASES[name], Path(tempfile.mkdtemp(prefix="faults", dir=IN_MEMORY))
-    study = staged(folder, case.study().changed(seed=seed))
+    study = staged(folder, case.study(seed))
     run = Supervisor(folder, study, case, random.Random(f"{name} {seed}"))
     problem, started = None, sum(os.times()[:4])
     try:

@@ -65,7 +65,7 @@ def run_party(pause, folder, name):
     party(folder / "study.toml", folder / f"{name}.site", folder / name)
 
 
-def run_coordinator(pause, folder, on_ray):
+def run_coordinator(pause, folder, case):
     def at(moment):
         return lambda _, ticket, label, body: pause(
             moment, label.step, sender=label.sender, recipient=label.recipient
@@ -78,12 +78,13 @@ def run_coordinator(pause, folder, on_ray):
     def joined(_, party):
         pause("unacknowledged", "join", sender=party, recipient=COORDINATOR)
 
-    if not on_ray:
+    if not case.on_ray:
         ray_engine.ray_engine = lambda address: nullcontext(LocalEngine())
-    relay.TICK_SECONDS = 0.05
+    if case.leaves_at:
+        relay.TICK_SECONDS = 0.05
+        around(Room, "enforce_deadline", before=pass_deadline_if_told)
     around(Room, "join", after=joined)
     around(Mailbox, "store", at("unstored"), at("unacknowledged"))
-    around(Room, "enforce_deadline", before=pass_deadline_if_told)
     around(outputs, "coordinator_page", before=lambda *_: pause("half written", "results"))
     settings = ServerSettings(Address("127.0.0.1", 0), folder / "keys", folder / "state", 2**30)
     coordinate(

@@ -107,7 +107,7 @@ class Supervisor:
             os.dup2(log, stream.fileno())
         try:
             if name == COORDINATOR:
-                roles.run_coordinator(pause, self._folder, self._case.on_ray)
+                roles.run_coordinator(pause, self._folder, self._case)
             else:
                 roles.run_party(pause, self._folder, name)
         except VeilError as error:
