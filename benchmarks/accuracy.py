@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from accuracy_cases import CASES
+from accuracy_cases import CASES, whole_studies
 from accuracy_tables import HELD_OUT, excess, geometric_mean, read_peers, read_tables
 
 SETTINGS = {
@@ -19,6 +19,7 @@ SETTINGS = {
     "groups-1": (1, {}),
     "joint-10": (10, {"masking": "joint", "honest_parties": 9}),
 }
+SCENARIOS = [*SETTINGS, *CASES, "studies"]
 
 
 def measure_cells(setting, tables, peers, runs):
@@ -56,12 +57,12 @@ def print_gains(cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("scenarios", nargs="*", help=", ".join([*SETTINGS, *CASES]))
+    parser.add_argument("scenarios", nargs="*", help=", ".join(SCENARIOS))
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--tables", nargs="+", help="only these tables")
     parser.add_argument("--save", type=Path, help="a CSV file for the cells behind the gains")
     arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - {*SETTINGS, *CASES}:
+    if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
 
     tables, measured = read_tables(arguments.folder, arguments.tables), []
@@ -69,11 +70,14 @@ def main():
         print(f"\n== {name}", flush=True)
         if name in CASES:
             CASES[name](tables, arguments.runs)
-            continue
-        measured.append(measure_cells(name, tables, read_peers(arguments.folder), arguments.runs))
-        print_gains(measured[-1])
-        if arguments.save:
-            pd.concat(measured).to_csv(arguments.save, index=False)
+        elif name == "studies":
+            whole_studies(arguments.folder, tables, arguments.runs)
+        else:
+            peers = read_peers(arguments.folder)
+            measured.append(measure_cells(name, tables, peers, arguments.runs))
+            print_gains(measured[-1])
+            if arguments.save:
+                pd.concat(measured).to_csv(arguments.save, index=False)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,13 @@ from veil_core import som
 from veil_core.findings import Selection
 from veil_core.kernel import nearest
 from veil_core.metrics import agreement
+from veil_core.study import Study, read_study
+from veil_party.gate.queries import Batch
 from veil_party.swarm.selection import plain_rule
+from veil_party.tables import read_table
 from veilcluster import PrivateSOM
+from veilcluster.direct import DirectStudy
+from veilcluster.rehearsal import comparison
 
 MAP = (10, 10)
 MAP_ROWS = 20_000  # the errors are measured on a sample, since MiniSom holds all distances at once
@@ -159,6 +164,36 @@ def swarm(tables, runs):
         print_indices(
             f"{table.name}, {name}", [adjusted_rand(table, fit(table)) for _ in range(runs)]
         )
+
+
+def whole_studies(folder, tables, runs):
+    """As the commands run them: both algorithms share the budget with profiles and scores."""
+    heart = read_study(folder / "cases" / "heart.toml")
+    hospitals = sorted((folder / "data" / "raw").glob("processed.*.data"))
+    _print_agreements(heart, [read_table(path, heart) for path in hospitals], runs)
+
+    beans = tables["dry_bean"]
+    columns = {f"x{index}": {"bounds": [-1, 1]} for index in range(beans.rows.shape[1])}
+    study = Study(name=beans.name, clustering={"k": beans.k}, columns=columns)
+    party = beans.dealt(3)
+    parts = [beans.rows[party == site] for site in range(3)]
+    _print_agreements(study, [Batch(part, part[:, :0]) for part in parts], runs)
+
+
+def _print_agreements(study, sites, runs):
+    rows, named = (
+        np.vstack([site.features for site in sites]),
+        dict(zip("abcd", sites, strict=False)),
+    )
+    results = [
+        comparison.compare(study, DirectStudy(study.changed(seed=run), named).run(), rows, None)
+        for run in range(runs)
+    ]
+    for name in results[0].with_originals:
+        indices = [result.with_originals[name].adjusted_rand for result in results]
+        print_indices(f"{study.name}, {name}", indices)
+    twice = [result.plain_som_twice.adjusted_rand for result in results]
+    print_indices(f"{study.name}, two plain maps", twice)
 
 
 CASES = {

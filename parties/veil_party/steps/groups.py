@@ -14,10 +14,10 @@ from veil_party.messages import Basis
 from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride
 
 GROWING = Stride(
-    radius=0.8, count_weight=0.63, distance_weight=0.42, drift=0.44, memory=0.62, size_firmness=2
+    radius=0.8, count_weight=0.63, distance_weight=0.42, drift=0.7, memory=0.62, size_firmness=2
 )
 # One more round for each time the signal in a cluster grows by this factor over the least.
-SIGNAL_PER_ROUND, LEAST_SIGNAL = 1.6, 3.1
+SIGNAL_PER_ROUND, LEAST_SIGNAL = 1.5, 3.1
 MOST_ROUNDS = 8
 LATER_ROUNDS_POWER = 0.22  # later rounds get a little more
 GROUP_SIGNAL = 1.9  # a group's size over the noise in its sums

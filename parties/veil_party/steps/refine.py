@@ -9,7 +9,7 @@ from veil_core import som
 from veil_core.arrays import Floats
 from veil_core.findings import Cloud
 from veil_core.job_messages import Partition
-from veil_core.kernel import LocalRows
+from veil_core.kernel import LocalRows, nearest
 from veil_core.kmeans import kmeans
 from veil_core.pairing import best_pairs
 from veil_core.study import Study
@@ -22,7 +22,8 @@ from veil_party.steps.merge import best_centres, blobs, merged, reassigned, redu
 from veil_party.steps.strays import search_share, with_candidates
 
 REGROWING_PART, MOST_REGROWING_ROUNDS = 0.32, 3
-CENTRES_PART = 0.7  # when a map shares the budget
+# When the centres share the budget with a map: one whose cells stand out from the noise, or not.
+MAP_PART, FAINT_MAP_PART = 0.3, 0.03
 MEAN_BIAS = 0.02  # clipping leaves this much of the variance as squared error in the mean
 UNSENT_DOUBT = 0.1  # the part of an unsent component's variance that lies between the groups
 
@@ -32,7 +33,7 @@ APPROACHING = Stride(
 CHECKING, CHECKING_PART = replace(APPROACHING, count_weight=0.6, size_firmness=2), 0.3
 SETTLING_DRIFT = 0.08
 LAST_DISTANCE_WEIGHT = 0.17  # no later step needs the spreads
-LEAST_SIGNAL = 2.7
+LEAST_SIGNAL = 2.5
 
 MAPPING = replace(GROWING, count_weight=0.4, distance_weight=0.2, drift=0.2)
 MAP_WIDTHS = (0.55, 0.42, 0.33)  # of the neighbourhood: on the groups, then in the two noisy steps
@@ -75,10 +76,11 @@ def refine(
     if study.privacy.masking == "groups" and len(study.roster) > 1:
         groups = _regrown(stepper, groups, len(result.start), rng)
     if "kmeans" in study.clustering.algorithms:
-        share = budget.left * (CENTRES_PART if start_map else 1)
+        share = budget.left * (1 - _map_part(budget, groups, start_map))
         centres = _refine_centres(stepper, share, groups, result.start, not study.previous, rng)
         order = best_pairs(centres.prototypes @ result.start.T)
         result = replace(result, start=result.start[order], centres=centres)
+        groups = _aligned(groups, centres.prototypes)
     if result.map:
         units = _refine_map(stepper, groups, result.map.prototypes, study.clustering.som, rng)
         result = replace(result, map=units)
@@ -107,6 +109,22 @@ def _on_all_axes(space: Space, cloud: Cloud) -> Groups:
     doubts = np.hstack([priors * noises / (priors + noises), unseen])
     spreads = np.sqrt(cloud.spreads**2 + unsent.sum()) / RMS_PER_SPREAD
     return Groups(space.padded(cloud.points), cloud.weights, spreads, doubts)
+
+
+def _map_part(budget: Budget, groups: Groups, start_map: Partition | None) -> float:
+    if not start_map:
+        return 0.0
+    unit_size = groups.sizes.sum() / len(start_map.centres)
+    return MAP_PART if unit_size > budget.noise(MAP_PART * budget.left) else FAINT_MAP_PART
+
+
+def _aligned(groups: Groups, centres: Floats) -> Groups:
+    """The groups of each cluster, moved together until their mean is its refined centre."""
+    clusters = nearest(groups.points, centres)
+    sums = np.zeros(centres.shape)
+    np.add.at(sums, clusters, groups.points * groups.sizes[:, None])
+    means = sums[clusters] / np.bincount(clusters, groups.sizes)[clusters, None]
+    return replace(groups, points=groups.points + centres[clusters] - means)
 
 
 def _regrown(stepper: Stepper, groups: Groups, k: int, rng: np.random.Generator) -> Groups:
