@@ -27,7 +27,7 @@ def simulate(
     """`out` appears, or is changed, only when the whole rehearsal has succeeded."""
     names = party_names(study, tables, options)
     progress("Encode")
-    originals = pool(tables, study, options) if options.compare else None
+    pooled = pool(tables, study, options) if options.compare else None
     with new_results(out) as draft, tempfile.TemporaryDirectory() as scratch:
         if len(tables) == len(names):
             paths = dict(zip(names, tables, strict=True))
@@ -37,6 +37,6 @@ def simulate(
         study, findings = run_study(study, paths, draft, progress, options.reading)
         model = findings.model.model_copy(update={"private": False})
         findings = findings.model_copy(update={"model": model})
-        comparison = originals and compare(study, findings, originals.rows, originals.known)
+        comparison = compare(study, findings, pooled.rows, pooled.known) if pooled else None
         write_rehearsal_outputs(draft, study, findings, comparison)
     return Rehearsal(study, findings, comparison)

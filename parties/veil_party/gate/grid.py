@@ -44,8 +44,8 @@ def within_l2(vectors: Floats, grid: int) -> Ints:
 
 
 @njit(inline="always")
-def _square(integers: Ints, row: int) -> int:
-    square = 0
+def _square(integers: Ints, row: int) -> np.int64:
+    square = np.int64(0)
     for j in range(integers.shape[1]):
         square += np.int64(integers[row, j]) * np.int64(integers[row, j])
     return square
@@ -63,7 +63,7 @@ def within_l1(vectors: Floats, grid: int) -> Ints:
         if not length < math.inf:
             continue
         scale = grid / max(1.0, length * _SLACK)
-        check = 0
+        check = np.int64(0)
         for j in range(len(vector)):
             rounded[j] = np.int32(vector[j] * scale)
             check += abs(np.int64(rounded[j]))
