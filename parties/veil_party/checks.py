@@ -22,6 +22,8 @@ RESTARTS = 16
 SETTLING_STEPS = 6
 # Drowned: the noise in the centres alone would leave this little agreement.
 DROWNED_BELOW = 0.45
+# Or, for masked rows: their strongest variance is within this many standard errors of the noise's.
+ROWS_DROWNED_WITHIN = 1.5
 
 
 def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
@@ -43,7 +45,7 @@ def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
         return np.asarray(lloyd(own, start, SETTLING_STEPS).centres @ findings.axes.T)
 
     by_noise = [_adjusted(labels, shaken(centres)) for _ in range(DRAWS)]
-    reruns = [shaken(clustered(_jittered(cloud, rng))) for _ in range(DRAWS)]
+    reruns = [shaken(clustered(_redrawn(findings.cloud, rng))) for _ in range(DRAWS)]
     largest = [site for site, _ in Counter(rows.sites.tolist()).most_common(MOST_SITES_LEFT_OUT)]
     sites = sorted(site for site in largest if site in cloud.sites)
     without_site, mix = {}, np.zeros((0, k))
@@ -57,14 +59,27 @@ def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
     return Checks(
         stability=np.array([_adjusted(reruns[draw - 1], reruns[draw]) for draw in range(DRAWS)]),
         against_noise=float(np.median(by_noise)),
-        drowned=bool(np.median(by_noise) < DROWNED_BELOW),
+        drowned=bool(np.median(by_noise) < DROWNED_BELOW) or _rows_are_noise(findings),
         without_site=without_site,
         site_mix=mix / mix.sum(axis=1, keepdims=True),
         site_association=_cramers_v(mix) if len(mix) else None,
     )
 
 
-def _jittered(cloud: Cloud, rng: np.random.Generator) -> Cloud:
+def _rows_are_noise(findings: Findings) -> bool:
+    """K-means slices pure noise very steadily, so the stand-ins of masked rows cannot tell."""
+    cloud = findings.cloud
+    if cloud.spreads.any() or any(column.public for column in findings.model.columns.values()):
+        return False
+    error = np.mean(cloud.noise**2) * np.sqrt(2 / cloud.weights.sum())
+    return bool(findings.variances.max() < ROWS_DROWNED_WITHIN * error)
+
+
+def _redrawn(cloud: Cloud, rng: np.random.Generator) -> Cloud:
+    """Groups are shaken. Masked rows are resampled, since more noise would blur them twice."""
+    if not cloud.spreads.any():
+        return part_of(cloud, rng.integers(len(cloud.points), size=len(cloud.points)))
+    cloud = thinned(cloud, MOST_POINTS, rng)
     moves = rng.normal(size=cloud.points.shape) * cloud.noise[:, None]
     return cloud.model_copy(update={"points": cloud.points + moves})
 

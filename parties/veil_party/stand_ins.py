@@ -10,7 +10,7 @@ from veil_core.structure import within_groups
 
 COUNT = 2000
 # How far the stand-ins' count in a cell may be off: as a share of it, and of the average cell.
-OWN_ERROR, COMMON_ERROR = 0.5, 0.1
+OWN_ERROR, COMMON_ERROR = 0.5, 0.04
 
 
 @dataclass(frozen=True)
