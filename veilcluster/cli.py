@@ -1,13 +1,28 @@
 """The `veilcluster` command: its subcommands, and how failures reach the terminal."""
 
-import pkgutil
 import sys
-from importlib import import_module
 
 import typer
 
 from veil_core.errors import VeilError
-from veilcluster import commands
+from veilcluster.commands import (
+    approve,
+    carry_over,
+    centralised,
+    certs,
+    coordinator,
+    doctor,
+    evaluate,
+    forecast,
+    hide,
+    ldp,
+    ledger,
+    party,
+    predict,
+    prepare,
+    ray,
+    simulate,
+)
 
 app = typer.Typer(
     help="Cluster several organisations' tables under differential privacy, without pooling them.",
@@ -18,13 +33,14 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _subcommands() -> None:
-    pass
-
-
-for _module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"veilcluster.commands.{_module.name}").register(app)
+# In the order of a study's life, which is also that of `--help`.
+for _command in (
+    *(simulate, prepare, forecast),
+    *(approve, doctor, party, ledger, coordinator),
+    *(predict, carry_over, centralised, evaluate, hide),
+    *(certs, ray, ldp),
+):
+    _command.register(app)
 
 
 def main() -> None:

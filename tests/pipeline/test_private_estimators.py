@@ -104,6 +104,20 @@ def test_bad_settings_name_their_cause(settings, cause):
         PrivateKMeans(**{"n_clusters": 3, "bounds": (LOW, HIGH)} | settings).fit(X, party=SITES)
 
 
+def test_named_bounds_are_matched_by_name():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    bounds = tuple(pd.Series(end, frame.columns)[::-1] for end in (LOW, HIGH))
+    model = PrivateKMeans(3, bounds=bounds).fit(frame)
+    assert [column.low for column in model.findings_.model.columns.values()] == LOW.tolist()
+
+
+def test_bounds_or_parties_that_could_be_misread_are_refused():
+    with pytest.raises(InputError, match="a pair for each column"):
+        PrivateKMeans(3, bounds=[(18, 100), (80, 220)]).fit(X[:, :2])
+    with pytest.raises(InputError, match="missing for row 2"):
+        PrivateKMeans(2, bounds=(-1, 1)).fit(UNIT_ROWS[:3], party=pd.Series(["a", None, "b"]))
+
+
 REPEATABLE_NOISE = dict.fromkeys(
     ["check_fit_idempotent", "check_clustering", "check_estimators_data_not_an_array"],
     "it compares two fits, and no seed reaches the noise",

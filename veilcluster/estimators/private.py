@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import euclidean_distances
@@ -45,7 +46,7 @@ class _PrivateEstimator(BaseEstimator):  # type: ignore[misc]
         return rows
 
     def _study(self, width: int, clustering: dict[str, Any]) -> Study:
-        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(width)])
+        names = list(getattr(self, "feature_names_in_", (f"x{index}" for index in range(width))))
         privacy = ("epsilon", "delta", "masking", "honest_parties")
         clustering |= {"algorithms": [self._algorithm], "standardise": self.standardise}
         settings = {
@@ -55,7 +56,7 @@ class _PrivateEstimator(BaseEstimator):  # type: ignore[misc]
             "clustering": clustering | {"score": False},
             "columns": {
                 name: {"bounds": pair}
-                for name, pair in zip(names, _bound_pairs(self.bounds, width), strict=True)
+                for name, pair in zip(names, _bound_pairs(self.bounds, names), strict=True)
             },
         }
         return validated(Study, settings, type(self).__name__)
@@ -186,17 +187,32 @@ def _plain(value: Any) -> Any:
     return np.asarray(value).tolist()
 
 
-def _bound_pairs(bounds: Bounds | None, width: int) -> list[tuple[float, float]]:
+def _bound_pairs(bounds: Bounds | None, names: list[str]) -> list[tuple[float, float]]:
     if bounds is None:
         raise InputError(
             "give bounds=(low, high) from public knowledge; bounds read off the data would leak it"
         )
+    if len(names) == 2 and isinstance(bounds, list) and np.ndim(bounds[0]):
+        raise InputError(
+            "with two columns a list of bounds could be a pair for each column; "
+            "give a tuple, bounds=(lows, highs)"
+        )
     try:
-        low, high = (np.broadcast_to(np.asarray(end, float), width) for end in bounds)
-    except (TypeError, ValueError):
-        raise InputError(f"bounds must be (low, high), each one number or {width}") from None
+        low, high = (_by_column(end, names) for end in bounds)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f"bounds must be (low, high), each one number or {len(names)}, in the order of the "
+            "columns or under their names"
+        ) from None
     room = np.where(low == high, np.maximum(np.abs(low), 1) * 1e-9, 0)  # for a constant column
     return list(zip((low - room).tolist(), (high + room).tolist(), strict=True))
+
+
+def _by_column(end: Any, names: list[str]) -> Floats:
+    """A Series or a dict is matched by name, unless it is merely numbered."""
+    if hasattr(end, "keys") and any(isinstance(key, str) for key in end.keys()):  # noqa: SIM118
+        end = [end[name] for name in names]
+    return np.broadcast_to(np.asarray(end, float), len(names))
 
 
 def _deal(rows: Floats, party: ArrayLike | None) -> dict[str, Batch]:
@@ -205,6 +221,8 @@ def _deal(rows: Floats, party: ArrayLike | None) -> dict[str, Batch]:
     elif np.shape(party) != (len(rows),):
         raise InputError(f"party must name one site for each of the {len(rows)} rows")
     else:
-        sites, site_of_row = np.unique(np.asarray(party), return_inverse=True)
+        site_of_row, sites = pd.factorize(np.asarray(party), sort=True)
+        if site_of_row.min() < 0:
+            raise InputError(f"party is missing for row {site_of_row.argmin() + 1}")
         parts = [rows[site_of_row == site] for site in range(len(sites))]
     return {f"party-{i}": Batch(part, part[:, :0]) for i, part in enumerate(parts, start=1)}
