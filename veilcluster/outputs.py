@@ -35,7 +35,8 @@ def unused_folder() -> Path:
 
 
 @contextmanager
-def draft_folder(out: Path) -> Iterator[Path]:
+def draft_folder(out: Path, kind: str = "study") -> Iterator[Path]:
+    _earlier_files(out, kind)
     with ExitStack() as stack:
         with _writing(out):
             parents = out.absolute().parents
@@ -47,12 +48,12 @@ def draft_folder(out: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def new_results(out: Path) -> Iterator[Path]:
+def new_results(out: Path, kind: str = "study") -> Iterator[Path]:
     """Yield a draft folder whose files replace an earlier run's in `out` if the block succeeds."""
-    with draft_folder(out) as draft:
+    with draft_folder(out, kind) as draft:
         yield draft
         with _writing(out):
-            _publish(draft, out)
+            _publish(draft, out, kind)
 
 
 def write_rehearsal_outputs(
@@ -114,22 +115,31 @@ def _writing(out: Path) -> Iterator[None]:
         raise InputError(f"{out}: cannot hold the results: {error.strerror}") from None
 
 
-def _publish(draft: Path, out: Path) -> None:
-    names = sorted(path.relative_to(draft) for path in draft.rglob("*") if path.is_file())
+def _publish(draft: Path, out: Path, kind: str) -> None:
+    """Replace and remove only what an earlier run of the same kind wrote."""
+    names = sorted(p.relative_to(draft).as_posix() for p in draft.rglob("*") if p.is_file())
+    earlier = _earlier_files(out, kind)
+    if foreign := [name for name in names if name not in earlier and (out / name).exists()]:
+        raise InputError(
+            f"{out / foreign[0]}: would be replaced, and no earlier run wrote it; "
+            "choose another --out"
+        )
+    # Listed before they arrive, so that a run that is killed here can be repeated.
+    _write_json(out / MANIFEST, {"kind": kind, "files": sorted({*earlier, *names})})
     for name in names:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
-    for stale in _earlier_files(out) - {(out / name).resolve() for name in names}:
-        stale.unlink(missing_ok=True)
-    for name in names:
         (draft / name).replace(out / name)
-    _write_json(out / MANIFEST, {"files": [name.as_posix() for name in names]})
+    for stale in earlier.difference(names):
+        (out / stale).unlink(missing_ok=True)
+    _write_json(out / MANIFEST, {"kind": kind, "files": names})
 
 
-def _earlier_files(out: Path) -> set[Path]:
+def _earlier_files(out: Path, kind: str) -> set[str]:
     try:
-        listed = {
-            (out / name).resolve() for name in json.loads((out / MANIFEST).read_bytes())["files"]
-        }
+        manifest = json.loads((out / MANIFEST).read_bytes())
+        earlier_kind, paths = manifest["kind"], {n: (out / n).resolve() for n in manifest["files"]}
     except (OSError, ValueError, KeyError, TypeError):
         return set()
-    return {path for path in listed if path.is_relative_to(out.resolve()) and path.is_file()}
+    if earlier_kind != kind:
+        raise InputError(f"{out}: holds the results of another command; choose another --out")
+    return {n for n, path in paths.items() if path.is_relative_to(out.resolve()) and path.is_file()}

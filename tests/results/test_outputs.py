@@ -112,3 +112,18 @@ def test_the_terminal_shows_text_as_text_and_ends_with_the_report(finished, caps
     assert err.startswith("[4/7] Mask\n[red]:smile:")
     assert "=dose [bold]" in out and "without site-2" in out and "\x1b" not in out + err
     assert out.endswith("Report: a/report.html\n")
+
+
+def test_results_replace_neither_a_users_file_nor_another_commands(tmp_path):
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels" / "north.csv").write_text("the table")
+    with pytest.raises(InputError, match="no earlier run"), outputs.new_results(tmp_path) as draft:
+        (draft / "labels").mkdir()
+        (draft / "labels" / "north.csv").write_text("labels")
+    assert (tmp_path / "labels" / "north.csv").read_text() == "the table"
+
+    with outputs.new_results(tmp_path) as draft:
+        (draft / "model.json").write_text("model")
+    with pytest.raises(InputError, match="another command"):
+        outputs.new_results(tmp_path, "forecast").__enter__()
+    assert (tmp_path / "model.json").read_text() == "model"

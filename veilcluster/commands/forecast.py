@@ -66,7 +66,7 @@ def forecast(
             "deviations apart"
         )
     out = out or outputs.unused_folder()
-    with terminal.progress() as progress, outputs.new_results(out) as draft:
+    with terminal.progress() as progress, outputs.new_results(out, "forecast") as draft:
         curves = trials.forecast(study, rows, k, tried, runs, progress)
         page.write_forecast(draft, study, given, stand_in, curves)
     print(*page.summary(study, curves), f"Report: {out / outputs.REPORT}", sep="\n")

@@ -57,7 +57,7 @@ def estimate(
     out = out or outputs.unused_folder()
     check_distinct(reports, [out / histograms.COUNTS, out / histograms.PAGE])
     found = histograms.estimate(reports, questions)
-    with outputs.new_results(out) as draft:
+    with outputs.new_results(out, "ldp") as draft:
         histograms.write_results(draft, study.name, study.privacy.epsilon, found)
     print(*map(histograms.describe, found), sep="\n\n")
     print(f"\nWrote {out / histograms.COUNTS} and {out / histograms.PAGE}.")

@@ -27,7 +27,7 @@ def party(
     from veilcluster import outputs, terminal
 
     study, own = read_study(study_file), read_site(site)
-    with outputs.draft_folder(out or Path()):
+    with outputs.draft_folder(out or outputs.unused_folder()):
         pass  # fail now, before any budget is spent
     with terminal.progress() as progress:
         findings, table = attend(own, study, progress, terminal.note)

@@ -10,6 +10,7 @@ from veil_core.study import Study
 
 STABLE_ABOVE = 0.6  # adjusted Rand index
 FOLLOWS_SITES_ABOVE = 0.7  # Cramér's V
+MOSTLY_MISSING, MORE_MISSING = 0.6, 0.3  # of a cluster, and beyond the share overall
 MOST_DRIFT = 0.5  # of the way to the next centre; beyond that, it is nearer to another subtype
 
 ALGORITHMS = {
@@ -111,7 +112,27 @@ def _doubts(study: Study, findings: Findings) -> list[Verdict]:
             "and codes before you read the clusters as subtypes."
         )
         doubts.append(Verdict("The clusters largely follow the sites.", detail))
+    if gaps := _clusters_of_gaps(findings):
+        detail = (
+            f"{'; '.join(gaps)}. Missing values are filled with the mean, which can gather such "
+            "rows into a false subtype. Try the study without that column, or with a lower weight."
+        )
+        doubts.append(Verdict("A cluster is mostly rows with a missing value.", detail))
     if moved := [str(c) for c, way in enumerate(drift(study, findings)) if way > MOST_DRIFT]:
         detail = f"These kept their numbers but may not be the same subtypes: {', '.join(moved)}."
         doubts.append(Verdict("Some clusters have moved far since the earlier model.", detail))
     return doubts
+
+
+def _clusters_of_gaps(findings: Findings) -> list[str]:
+    if (described := findings.description) is None:
+        return []
+    missing = described.sizes[:, None] - described.totals.counts
+    sizes = np.maximum(described.sizes, described.size_noise)[:, None]
+    at_least = (missing - 3 * described.totals.count_noise) / sizes
+    limits = np.maximum(missing.sum(axis=0) / sizes.sum() + MORE_MISSING, MOSTLY_MISSING)
+    names = list(findings.model.columns)
+    return [
+        f"Cluster {cluster} mostly lacks {names[column]}"
+        for cluster, column in np.argwhere(at_least > limits)
+    ]

@@ -54,7 +54,9 @@ def describe_features(budget: Budget, model: Model, survey: Survey, spreads: Flo
     guesses = np.clip(model.fill + (model.centres - model.fill) / survey.present, *encoding.box)
     signal = survey.rows / k / budget.noise(PROFILES_SHARE)
     farthest = 2 * encoding.reach * model.scales.max()
-    radii = np.minimum(spreads * max(LEAST_RADIUS, RADIUS_GROWTH * signal**0.25), farthest)
+    # A cluster with fewer gaps than the table lies around its centre, and not around the guess.
+    doubt = np.linalg.norm((guesses - model.centres) * model.scales, axis=1)
+    radii = np.minimum(spreads * max(LEAST_RADIUS, RADIUS_GROWTH * signal**0.25) + doubt, farthest)
     query = Profiles(
         frame=frame_of(model),
         centres=model.prepared(model.centres),
