@@ -22,9 +22,9 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from veil_core.study import Study, read_study
-from veil_party.attend import attend
-from veil_party.ledger import Ledger
-from veil_party.site_file import read_site
+from veil_party.site.attend import attend
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import read_site
 from veilcluster.rehearsal.staging import stage
 
 COLUMNS, CLUSTERS, PROCESSES = 8, 5, 2

@@ -33,7 +33,7 @@ from speed_engines import (
 from trial_tables import run_study
 from veil_coordinator.clustering import cluster
 from veil_coordinator.engine import LocalEngine
-from veil_coordinator.ray_engine import ray_engine
+from veil_coordinator.on_ray.engine import ray_engine
 from veil_core.job_messages import Points
 from veil_core.model import read_model
 from veil_core.study import Study
@@ -61,7 +61,7 @@ clusters = pairwise_distances_argmin(rows.to_numpy(), np.array(model["centres"])
 pd.DataFrame({"row": rows.index + 1, "cluster": clusters}).to_csv(sys.stdout, index=False)
 """
 BARE_RAY = """
-from veil_coordinator.ray_start import ray_running
+from veil_coordinator.on_ray.start import ray_running
 with ray_running(None):
     pass
 """

@@ -15,9 +15,9 @@ from veil_party.consortium import Consortium
 from veil_party.gate.gate import Gate
 from veil_party.gate.queries import EncodedRows
 from veil_party.lead import conduct
-from veil_party.ledger import Ledger
 from veil_party.member import Member
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 from veil_party.tables import SiteTable
 from veil_party.vertical.lead import conduct_vertical
 from veil_party.vertical.member import VerticalMember

@@ -1,4 +1,4 @@
-"""Where the coordinator's arithmetic runs. `ray_engine` spreads it; this one stays in-process."""
+"""Where the coordinator's arithmetic runs. `on_ray` spreads it; this one stays in-process."""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence

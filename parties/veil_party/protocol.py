@@ -9,10 +9,10 @@ from veil_party.consortium import Consortium
 from veil_party.gate.gate import Gate
 from veil_party.gate.queries import EncodedRows
 from veil_party.lead import Progress, conduct
-from veil_party.ledger import Ledger
 from veil_party.member import Member, Respondent
 from veil_party.messages import MASK, SHIFT
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 
 _STEP_OF_REQUEST = {
     "size": "Basis",

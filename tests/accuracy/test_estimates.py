@@ -4,8 +4,8 @@ import pytest
 from veil_core.kernel import LocalRows
 from veil_core.kmeans import lloyd
 from veil_core.swaps import with_swaps
-from veil_party.covariance import denoised
-from veil_party.estimates import likely_counts, trust_in
+from veil_party.estimation.covariance import denoised
+from veil_party.estimation.estimates import likely_counts, trust_in
 
 
 def test_counts_stay_positive_and_follow_clear_evidence():

@@ -9,7 +9,7 @@ import pytest
 from fixtures import blobs, cube_study, with_parties
 from veil_coordinator.engine import LocalEngine
 from veil_coordinator.job import Job
-from veil_coordinator.ray_engine import ray_engine
+from veil_coordinator.on_ray.engine import ray_engine
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import ProtocolError
 from veil_core.job_messages import ClusterRequest, Clusters, Points

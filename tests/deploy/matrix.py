@@ -26,10 +26,10 @@ from deploy.supervisor import LINK, PATIENCE, Fault, Supervisor
 from fixtures import blobs, cube_study
 from veil_core.envelopes import COORDINATOR
 from veil_core.transport import HASH_SHOWN
-from veil_party.accounting import cost_of
-from veil_party.attend import check_allowed
-from veil_party.ledger import Ledger
-from veil_party.site_file import read_site
+from veil_party.gate.accounting import cost_of
+from veil_party.site.attend import check_allowed
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import read_site
 from veilcluster import outputs
 from veilcluster.direct import DirectStudy
 from veilcluster.rehearsal.role import _session_members

@@ -8,16 +8,17 @@ import json
 import threading
 from contextlib import nullcontext
 
-from veil_coordinator import ray_engine, relay
 from veil_coordinator.engine import LocalEngine
-from veil_coordinator.mailbox import Mailbox
-from veil_coordinator.room import Room
-from veil_coordinator.server import ServerSettings
+from veil_coordinator.on_ray import engine as ray_engine
+from veil_coordinator.relay import studies as relay
+from veil_coordinator.relay.mailbox import Mailbox
+from veil_coordinator.relay.room import Room
+from veil_coordinator.relay.server import ServerSettings
 from veil_core.envelopes import COORDINATOR
 from veil_core.transport import Address
-from veil_party import grpc_link
-from veil_party.grpc_link import GrpcLink
-from veil_party.ledger import Ledger
+from veil_party.network import grpc_link
+from veil_party.network.grpc_link import GrpcLink
+from veil_party.site.ledger import Ledger
 from veilcluster import outputs
 from veilcluster.commands.party import party
 from veilcluster.deployment.coordinating import coordinate

@@ -10,7 +10,7 @@ import yaml
 from typer.main import get_command
 
 from deploy import compose
-from veil_coordinator.ray_nodes import COORDINATOR_PORTS, NODE_PORTS
+from veil_coordinator.on_ray.nodes import COORDINATOR_PORTS, NODE_PORTS
 from veilcluster.cli import app
 
 KUBERNETES = compose.DEPLOY / "kubernetes"

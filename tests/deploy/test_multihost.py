@@ -11,7 +11,7 @@ import pytest
 from deploy import compose
 from deploy.hosts import PATIENCE, machines, terminate
 from fixtures import blobs
-from veil_coordinator.ray_nodes import COORDINATOR_PORTS, NODE_PORTS
+from veil_coordinator.on_ray.nodes import COORDINATOR_PORTS, NODE_PORTS
 
 pytestmark = pytest.mark.multihost
 

@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from veil_coordinator import ray_nodes
-from veil_coordinator.ray_nodes import coordinator_node, head_node, worker_node
+from veil_coordinator.on_ray import nodes as ray_nodes
+from veil_coordinator.on_ray.nodes import coordinator_node, head_node, worker_node
 from veil_core.errors import InputError
 from veil_core.files import drafting, write_text
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from veil_core.errors import InputError, Refused
 from veil_party.ldp import release
-from veil_party.ledger import Ledger
+from veil_party.site.ledger import Ledger
 from veilcluster.cli import app
 
 SMOKER = 'smoker = { categories = ["no", "yes"] }'

@@ -10,13 +10,13 @@ import numpy as np
 from fixtures import blobs, cube_study
 from veil_coordinator.engine import LocalEngine
 from veil_coordinator.job import Job
-from veil_coordinator.server import ServerSettings, serving
+from veil_coordinator.relay.server import ServerSettings, serving
 from veil_core.transport import Address
-from veil_party.attend import attend
-from veil_party.enquiries import statuses
-from veil_party.grpc_link import GrpcLink
-from veil_party.ledger import Ledger
-from veil_party.site_file import read_site
+from veil_party.network.enquiries import statuses
+from veil_party.network.grpc_link import GrpcLink
+from veil_party.site.attend import attend
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import read_site
 from veilcluster.rehearsal.staging import stage
 
 NAMES = ("north", "south", "west")

@@ -12,10 +12,10 @@ from fixtures import cube_study
 from network.harness import PATIENCE, in_thread
 from veil_core.errors import InputError, Refused
 from veil_core.study import read_study
-from veil_party.accounting import Cost, cost_of, epsilon_of, exact
-from veil_party.ledger import Ledger, StoredAnswer
-from veil_party.policy import Policy
-from veil_party.statement import statement
+from veil_party.gate.accounting import Cost, cost_of, epsilon_of, exact
+from veil_party.site.ledger import Ledger, StoredAnswer
+from veil_party.site.policy import Policy
+from veil_party.site.statement import statement
 
 DELTA = 1e-6
 CAP_OF_RHO = math.nextafter(epsilon_of(exact(0.3), DELTA), math.inf)
@@ -130,7 +130,7 @@ def test_the_audit_log_holds_what_was_sent_and_a_second_run_needs_budget(network
 
 
 def test_an_answer_larger_than_one_piece_comes_back_whole(monkeypatch):
-    monkeypatch.setattr("veil_party.ledger.LARGEST_PIECE", 7)
+    monkeypatch.setattr("veil_party.site.ledger.LARGEST_PIECE", 7)
     ledger = Ledger()
     for step, body in (("long", bytes(range(100))), ("empty", b"")):
         with ledger.locked():

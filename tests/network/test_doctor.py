@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from network.harness import PATIENCE, in_thread
-from veil_party.proxy import choose_proxy
+from veil_party.network.proxy import choose_proxy
 
 LOGIN = "data:pass word"
 
@@ -92,9 +92,9 @@ def test_a_closed_port_does_not_hide_a_bad_table(network, doctor):
 
 
 def test_clock_and_version(network, doctor, monkeypatch):
-    monkeypatch.setattr("veil_coordinator.service.VERSION", "99.0.0")
+    monkeypatch.setattr("veil_coordinator.relay.service.VERSION", "99.0.0")
     ahead = SimpleNamespace(time=lambda: time.time() + 3600)
-    monkeypatch.setattr("veil_coordinator.service.time", ahead)
+    monkeypatch.setattr("veil_coordinator.relay.service.time", ahead)
     version, clock = doctor(network()).splitlines()
     assert "and the coordinator 99.0.0" in version
     assert "minutes behind" in clock

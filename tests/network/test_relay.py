@@ -10,13 +10,14 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from network.harness import PATIENCE, eventually, in_thread
-from veil_coordinator import relay, service
-from veil_coordinator.server import ServerSettings, serving
+from veil_coordinator.relay import service
+from veil_coordinator.relay import studies as relay
+from veil_coordinator.relay.server import ServerSettings, serving
 from veil_core.envelopes import COORDINATOR, LARGEST_BODY, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed
 from veil_core.transport import PIECE, VERSION, Address, label_of, parcels
-from veil_party.enquiries import statuses
-from veil_party.grpc_link import Halted
+from veil_party.network.enquiries import statuses
+from veil_party.network.grpc_link import Halted
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayStub
 

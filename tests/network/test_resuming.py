@@ -11,8 +11,8 @@ from network.harness import NAMES, PATIENCE, eventually
 from veil_core import transport
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, StudyFailed
-from veil_party.grpc_link import GrpcLink, Halted
 from veil_party.member import Member
+from veil_party.network.grpc_link import GrpcLink, Halted
 from veil_protos import relay_pb2 as pb
 
 AN_HOUR = {"deadline_hours": 1}
@@ -50,7 +50,7 @@ def pass_deadline(monkeypatch):
             return time.monotonic() + self.ahead
 
     clock = Clock()
-    monkeypatch.setattr("veil_coordinator.room.time", clock)
+    monkeypatch.setattr("veil_coordinator.relay.room.time", clock)
 
     def advance(net, name):
         def acted():

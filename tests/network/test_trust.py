@@ -16,9 +16,9 @@ from veil_core.study import read_study
 from veil_core.tls.authority import create_authority, read_authority
 from veil_core.tls.kit import read_kit, request_certificate
 from veil_core.tls.pem import public_pem
-from veil_party.enquiries import greeting, statuses
-from veil_party.grpc_link import GrpcLink
-from veil_party.route import Blocked
+from veil_party.network.enquiries import greeting, statuses
+from veil_party.network.grpc_link import GrpcLink
+from veil_party.network.route import Blocked
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayStub
 

@@ -10,7 +10,7 @@ import pytest
 
 from fixtures import blobs, cube_study
 from veil_core.metrics import agreement
-from veil_party.ledger import Ledger
+from veil_party.site.ledger import Ledger
 from veilcluster import cli
 
 ROWS, TRUTH = blobs(4000)

@@ -7,7 +7,7 @@ from fixtures import NO_NOISE, blobs, cube_study, dealt, open_gate, table
 from veil_core.errors import InputError, Refused
 from veil_core.metrics import agreement
 from veil_party.gate.queries import Frame, Rows
-from veil_party.policy import Policy
+from veil_party.site.policy import Policy
 from veil_party.steps.published import covering_sample
 from veilcluster.direct import DirectStudy
 from veilcluster.experiments import projection

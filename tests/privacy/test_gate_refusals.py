@@ -7,8 +7,8 @@ from fixtures import NO_NOISE, blobs, cube_study, open_gate, table, with_parties
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_party.gate.gate import WHOLE, Gate, check_sums_fit
 from veil_party.gate.queries import CellOffsets, Count, Frame, Rows, Scatter
-from veil_party.ledger import Ledger
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 
 ROWS = table(blobs(200)[0])
 ORIGIN = Frame(origin=np.zeros(3))

@@ -8,10 +8,10 @@ import pytest
 from fixtures import cube_study
 from veil_core.errors import InputError, Refused
 from veil_core.study import Study
-from veil_party.accounting import cost_of
-from veil_party.attend import checked_table, on_record
-from veil_party.ledger import Ledger
-from veil_party.site_file import Site
+from veil_party.gate.accounting import cost_of
+from veil_party.site.attend import checked_table, on_record
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import Site
 from veil_party.tables import TableFormat, read_table
 
 GROUPS, ROWS = cube_study(privacy={"epsilon": 2}), cube_study(privacy={"masking": "rows"})

@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize, stats
 
 from fixtures import cube_study, open_gate, table, with_parties
-from veil_party.accounting import cost_of
 from veil_party.gate import gate as gate_module
+from veil_party.gate.accounting import cost_of
 from veil_party.gate.gate import WHOLE, bound
 from veil_party.gate.queries import CellOffsets, Frame, Rows, Scatter
 

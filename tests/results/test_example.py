@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from fixtures import cube_study
 from veil_core.errors import InputError
 from veil_core.study import read_study
-from veil_party.site_file import read_site
+from veil_party.site.site_file import read_site
 from veilcluster.cli import app
 from veilcluster.direct import DirectStudy
 from veilcluster.report.profiles import outcome_profiles

@@ -46,7 +46,7 @@ def test_a_failed_run_changes_nothing(tmp_path):
 def test_a_list_of_files_deletes_nothing_outside_its_folder(tmp_path):
     (tmp_path / "precious").write_text("")
     write(tmp_path / "out", "a")
-    listed = {"files": ["../precious", str(tmp_path / "precious")]}
+    listed = {"kind": "study", "files": ["a", "../precious", str(tmp_path / "precious")]}
     (tmp_path / "out" / outputs.MANIFEST).write_text(json.dumps(listed))
     write(tmp_path / "out", "a")
     assert (tmp_path / "precious").exists()

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from fixtures import table
 from veil_core.errors import InputError, Refused
 from veil_core.study import Study
-from veil_party.policy import Policy
+from veil_party.site.policy import Policy
 from veilcluster.cli import app
 from veilcluster.direct import DirectStudy
 from veilcluster.report.verdicts import drift, verdicts

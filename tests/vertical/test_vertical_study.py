@@ -10,13 +10,13 @@ from fixtures import blobs, cube_study, table, with_parties
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.metrics import agreement
-from veil_party.accounting import Cost, cost_of
+from veil_party.gate.accounting import Cost, cost_of
 from veil_party.gate.aligned import AlignedGate, CrossCounts, Nearest
 from veil_party.gate.gate import WHOLE
 from veil_party.gate.grid import GRID
 from veil_party.gate.queries import Frame
-from veil_party.ledger import Ledger
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 from veil_party.tables import read_table
 from veil_party.vertical.joint_counts import MOST_COMBINATIONS, combine
 from veil_party.vertical.messages import Alignment

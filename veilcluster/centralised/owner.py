@@ -15,11 +15,11 @@ from veil_core.study import Study
 from veil_core.tls.kit import read_sealing_key
 from veil_core.tls.pem import write_key
 from veil_core.wire import Message, parse
-from veil_party.attend import check_allowed, checked_table, on_record
 from veil_party.lead import Progress
-from veil_party.ledger import Ledger
 from veil_party.protocol import take_part
-from veil_party.site_file import Site
+from veil_party.site.attend import check_allowed, checked_table, on_record
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import Site
 from veil_party.tables import SiteTable
 from veilcluster.centralised.files import Analysis, Header, MaskedTable
 

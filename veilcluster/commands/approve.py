@@ -31,10 +31,10 @@ def approve(
 
     from veil_core.errors import InputError
     from veil_core.study import read_study
-    from veil_party.attend import check_allowed
-    from veil_party.ledger import Ledger
-    from veil_party.sheet import approval_sheet
-    from veil_party.site_file import read_site
+    from veil_party.site.attend import check_allowed
+    from veil_party.site.ledger import Ledger
+    from veil_party.site.sheet import approval_sheet
+    from veil_party.site.site_file import read_site
 
     study, own = read_study(study_file), read_site(site)
     try:

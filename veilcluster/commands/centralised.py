@@ -26,7 +26,7 @@ def mask(
 ) -> None:
     """As a lone owner, write a masked table for an outside analyst."""
     from veil_core.study import read_study
-    from veil_party.site_file import read_site
+    from veil_party.site.site_file import read_site
     from veilcluster import terminal
     from veilcluster.centralised import files, owner
 
@@ -71,7 +71,7 @@ def unmask(
 ) -> None:
     """As the owner, turn the analyst's clusters into labels, a model and a report."""
     from veil_core.study import read_study
-    from veil_party.site_file import read_site
+    from veil_party.site.site_file import read_site
     from veilcluster import outputs, terminal
     from veilcluster.centralised import files, owner
 

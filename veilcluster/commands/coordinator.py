@@ -36,7 +36,7 @@ def coordinator(
     ] = 8.0,
 ) -> None:
     """Relay and cluster for any number of studies, until stopped."""
-    from veil_coordinator.server import ServerSettings
+    from veil_coordinator.relay.server import ServerSettings
     from veil_core.transport import parse_address
     from veilcluster.deployment.coordinating import coordinate
 

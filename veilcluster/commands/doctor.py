@@ -22,8 +22,8 @@ def doctor(
     """Check this site's connection, certificate, approval and table, and name what is wrong."""
     from veil_core.errors import InputError
     from veil_core.study import read_study
-    from veil_party.doctor import examine
-    from veil_party.site_file import read_site
+    from veil_party.site.doctor import examine
+    from veil_party.site.site_file import read_site
 
     failures = 0
     for verdict in examine(read_site(site), read_study(study_file) if study_file else None):
@@ -44,13 +44,13 @@ def status(
     """Show each study's step, and who is awaited."""
     from veil_core.envelopes import COORDINATOR
     from veil_core.tls.kit import read_kit
-    from veil_party.enquiries import describe, statuses
-    from veil_party.route import Route
+    from veil_party.network.enquiries import describe, statuses
+    from veil_party.network.route import Route
 
     if coordinator:
         route = Route.to(coordinator, read_kit(keys, COORDINATOR))
     else:
-        from veil_party.site_file import read_site
+        from veil_party.site.site_file import read_site
 
         route = read_site(site).route()
     print("\n".join(map(describe, statuses(route))) or "No study has been joined yet.")

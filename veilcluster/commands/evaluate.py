@@ -30,7 +30,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Reproduce the experiments of the PCA and swarm methods, as a report and CSV files."""
-    from veil_coordinator.ray_engine import ray_engine
+    from veil_coordinator.on_ray.engine import ray_engine
     from veilcluster import outputs
     from veilcluster.experiments import evaluation, plan
 

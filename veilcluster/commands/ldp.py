@@ -27,7 +27,7 @@ def randomize(
     """Randomise this site's table. It drops columns that the study lacks, and costs ε each time."""
     from veil_party.ldp.questions import read_questions
     from veil_party.ldp.release import release
-    from veil_party.site_file import read_site
+    from veil_party.site.site_file import read_site
     from veil_party.tables.problems import printable
 
     (study, questions), own = read_questions(study_file), read_site(site)

@@ -20,9 +20,9 @@ def ledger(
     """Show the privacy budget that was spent, and what is left."""
     from contextlib import closing
 
-    from veil_party.ledger import Ledger
-    from veil_party.site_file import read_site
-    from veil_party.statement import audit_log, statement
+    from veil_party.site.ledger import Ledger
+    from veil_party.site.site_file import read_site
+    from veil_party.site.statement import audit_log, statement
 
     own = read_site(site)
     with closing(Ledger(own.ledger)) as opened:

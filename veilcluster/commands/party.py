@@ -22,8 +22,8 @@ def party(
 ) -> None:
     """Take part in an approved study. After any interruption, run it again to resume."""
     from veil_core.study import read_study
-    from veil_party.attend import attend
-    from veil_party.site_file import read_site
+    from veil_party.site.attend import attend
+    from veil_party.site.site_file import read_site
     from veilcluster import outputs, terminal
 
     study, own = read_study(study_file), read_site(site)

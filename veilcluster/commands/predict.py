@@ -32,7 +32,7 @@ def predict(
 
     fitted, sources, reading = read_model(model), {}, table_format(decimal, date_format, sheet)
     if site:
-        from veil_party.site_file import read_site
+        from veil_party.site.site_file import read_site
 
         own = read_site(site)
         sources = own.columns

@@ -21,8 +21,8 @@ def register(app: typer.Typer) -> None:
 
 def head(address: Head, cpus: Cpus = None) -> None:
     """Run the first node, until stopped. It needs RAY_AUTH_TOKEN."""
-    from veil_coordinator.logs import log_to_stderr
-    from veil_coordinator.ray_nodes import head_node, keep_running
+    from veil_coordinator.on_ray.nodes import head_node, keep_running
+    from veil_coordinator.relay.logs import log_to_stderr
 
     log_to_stderr()
     keep_running(head_node(address, cpus))
@@ -30,8 +30,8 @@ def head(address: Head, cpus: Cpus = None) -> None:
 
 def worker(address: Head, cpus: Cpus = None) -> None:
     """Run a further node, until stopped. It needs the head's RAY_AUTH_TOKEN."""
-    from veil_coordinator.logs import log_to_stderr
-    from veil_coordinator.ray_nodes import keep_running, worker_node
+    from veil_coordinator.on_ray.nodes import keep_running, worker_node
+    from veil_coordinator.relay.logs import log_to_stderr
 
     log_to_stderr()
     keep_running(worker_node(address, cpus))

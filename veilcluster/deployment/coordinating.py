@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from veil_coordinator.logs import log, log_to_stderr
-from veil_coordinator.server import ServerSettings, serving
+from veil_coordinator.relay.logs import log, log_to_stderr
+from veil_coordinator.relay.server import ServerSettings, serving
 from veil_core.envelopes import Envelope
 from veil_core.job_messages import Summary
 from veil_core.study import Study
@@ -34,7 +34,7 @@ def coordinate(
         return _ReportedJob(study, engine.result(), reports)
 
     def keep_engine() -> None:
-        from veil_coordinator.ray_engine import ray_engine
+        from veil_coordinator.on_ray.engine import ray_engine
 
         with ray_engine(ray_address) as started:
             engine.set_result(started)

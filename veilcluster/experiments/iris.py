@@ -8,7 +8,7 @@ from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 
 from veil_core.arrays import Bools, Floats
-from veil_party.accounting import BASIS_PART_OF_ROWS
+from veil_party.gate.accounting import BASIS_PART_OF_ROWS
 from veil_party.gate.queries import Frame, Rows
 from veil_party.swarm.search import Loss, search
 from veilcluster.experiments.datasets import from_values

@@ -7,8 +7,8 @@ from veil_core.findings import Findings
 from veil_core.study import Study
 from veil_party.gate.gate import Gate
 from veil_party.gate.queries import Batch, Frame, Rows
-from veil_party.ledger import Ledger
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 from veilcluster.direct import DirectStudy
 from veilcluster.experiments.datasets import Dataset
 

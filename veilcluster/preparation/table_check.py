@@ -9,7 +9,7 @@ from rich.table import Table
 from veil_core.columns import Column
 from veil_core.errors import InputError
 from veil_core.study import Study, read_study
-from veil_party.site_file import read_site
+from veil_party.site.site_file import read_site
 from veil_party.tables import ColumnSource, SiteTable, TableFormat, read_table
 from veil_party.tables.problems import printable, quoted
 

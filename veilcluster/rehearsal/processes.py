@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from veil_coordinator.ray_quiet import LONGEST_FOLDER
+from veil_coordinator.on_ray.quiet import LONGEST_FOLDER
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError, StudyFailed
 from veil_core.findings import Findings

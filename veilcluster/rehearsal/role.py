@@ -26,7 +26,7 @@ NO_QUOTA = 2**62
 
 
 def _coordinator(folder: Path) -> None:
-    from veil_coordinator.server import ServerSettings
+    from veil_coordinator.relay.server import ServerSettings
     from veil_core.transport import Address
     from veilcluster.deployment.coordinating import coordinate
 
@@ -36,9 +36,9 @@ def _coordinator(folder: Path) -> None:
 
 def _party(folder: Path, name: str, out: Path, address: Future[str]) -> None:
     from veil_core.study import read_study
-    from veil_party.attend import attend
-    from veil_party.grpc_link import Halted
-    from veil_party.site_file import read_site
+    from veil_party.network.grpc_link import Halted
+    from veil_party.site.attend import attend
+    from veil_party.site.site_file import read_site
     from veil_party.tables import write_labels
 
     study = read_study(folder / "study.toml")

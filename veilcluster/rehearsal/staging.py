@@ -12,8 +12,8 @@ from veil_core.sealing import pin
 from veil_core.study import Study
 from veil_core.tls.authority import create_authority
 from veil_core.tls.kit import read_sealing_key, request_certificate
-from veil_party.ledger import Ledger
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 from veil_party.tables import TableFormat
 
 AS_FOUND = TableFormat()

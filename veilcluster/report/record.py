@@ -11,7 +11,7 @@ from veil_core.findings import Checks, Findings
 from veil_core.job_messages import Summary
 from veil_core.metrics import Agreement
 from veil_core.study import Study
-from veil_party.accounting import cost_of
+from veil_party.gate.accounting import cost_of
 from veilcluster.rehearsal.comparison import Comparison
 from veilcluster.report.profiles import sizes
 from veilcluster.report.verdicts import drift, refinement_agreement, verdicts

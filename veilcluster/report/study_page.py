@@ -14,7 +14,7 @@ from veil_core.model import Map
 from veil_core.som import u_matrix
 from veil_core.structure import thinned
 from veil_core.study import Study
-from veil_party.accounting import cost_of
+from veil_party.gate.accounting import cost_of
 from veilcluster.rehearsal.comparison import Comparison
 from veilcluster.report import charts, profiles
 from veilcluster.report.page import csv_text, download, render

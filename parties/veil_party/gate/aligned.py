@@ -12,8 +12,8 @@ from veil_core.errors import ProtocolError
 from veil_core.kernel import nearest
 from veil_core.study import Study
 from veil_core.wire import IntVector, Matrix, Message
-from veil_party.accounting import cost_of
 from veil_party.gate import grid, noise
+from veil_party.gate.accounting import cost_of
 from veil_party.gate.gate import WHOLE, Gate, fingerprint_of, sum_scale
 from veil_party.gate.queries import Frame
 

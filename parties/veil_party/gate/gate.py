@@ -12,12 +12,12 @@ from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.sealing import Keyring
 from veil_core.study import Study
 from veil_core.wire import Message
-from veil_party.accounting import cost_of
 from veil_party.gate import grid, noise
+from veil_party.gate.accounting import cost_of
 from veil_party.gate.queries import Batch, EncodedRows, Frame, Rows, Scatter, SumQuery
 from veil_party.gate.secure_sum import add_masks, check_ring
-from veil_party.ledger import Ledger, StoredAnswer
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger, StoredAnswer
+from veil_party.site.policy import Policy
 
 WHOLE = 1_000_000  # shares are millionths of the study's budget, so that they add up exactly
 MOST_SUMS = 2**22

@@ -17,7 +17,7 @@ from veil_core.encoding import Encoding
 from veil_core.errors import InputError
 from veil_core.settings import read_settings
 from veil_core.study import Clustering, Study
-from veil_party.accounting import exact
+from veil_party.gate.accounting import exact
 from veil_party.ldp.mechanisms import Mechanism, better_mechanism
 from veil_party.tables.problems import quoted
 

@@ -11,12 +11,12 @@ from veil_core.arrays import Ints
 from veil_core.errors import InputError
 from veil_core.files import replacing
 from veil_core.study import Study
-from veil_party.accounting import Cost, exact
+from veil_party.gate.accounting import Cost, exact
 from veil_party.gate.noise import permutation
 from veil_party.ldp.questions import Question
 from veil_party.ldp.reports import write_reports
-from veil_party.ledger import Ledger
-from veil_party.site_file import Site
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import Site
 from veil_party.tables import read_columns
 from veil_party.tables.problems import quoted
 

@@ -9,12 +9,12 @@ from veil_core.arrays import Floats
 from veil_core.findings import Selection
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.covariance import correlated, denoised
-from veil_party.estimates import Belief, left_by_clipping
+from veil_party.estimation.covariance import correlated, denoised
+from veil_party.estimation.estimates import Belief, left_by_clipping
+from veil_party.estimation.priors import CORRELATION, variance_shares
 from veil_party.gate.grid import DIAGONAL_WEIGHT, scatter_weights
 from veil_party.gate.queries import Deviations, Frame, Scatter
 from veil_party.messages import Basis
-from veil_party.priors import CORRELATION, variance_shares
 from veil_party.steps.survey import Survey, generosity
 from veil_party.swarm.figures import Figures
 from veil_party.swarm.selection import select

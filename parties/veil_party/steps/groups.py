@@ -9,7 +9,7 @@ from veil_core.arrays import Floats, Ints
 from veil_core.findings import Cloud
 from veil_core.kmeans import kmeans
 from veil_party.budget import Budget
-from veil_party.estimates import effective_rank
+from veil_party.estimation.estimates import effective_rank
 from veil_party.messages import Basis
 from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride
 

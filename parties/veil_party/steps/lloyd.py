@@ -7,7 +7,12 @@ import numpy as np
 from veil_core.arrays import Bools, Floats, Ints
 from veil_core.findings import Cloud, Slot
 from veil_party.budget import Answer, Budget
-from veil_party.estimates import effective_rank, left_by_clipping, likely_counts, trust_in
+from veil_party.estimation.estimates import (
+    effective_rank,
+    left_by_clipping,
+    likely_counts,
+    trust_in,
+)
 from veil_party.gate.queries import LOG_RANGE, CellOffsets, Frame, side_weight
 
 # Clipping trades bias for noise, so a radius grows with its cell's signal. Radii are in spreads.

@@ -14,7 +14,7 @@ from veil_core.kmeans import kmeans
 from veil_core.pairing import best_pairs
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.estimates import effective_rank
+from veil_party.estimation.estimates import effective_rank
 from veil_party.steps.basis import Space
 from veil_party.steps.groups import GROWING, KEEPING_MARGIN, grow, plan_growth, rounds_for, split
 from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride, move_shares

@@ -12,9 +12,9 @@ from veil_core.pairing import best_pairs
 from veil_core.som import merge_units
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.checks import check
+from veil_party.estimation.checks import check
+from veil_party.estimation.stand_ins import draw_stand_ins, steadied
 from veil_party.gate.queries import Crossing
-from veil_party.stand_ins import draw_stand_ins, steadied
 from veil_party.steps.basis import Space
 from veil_party.steps.describe import (
     cluster_spreads,

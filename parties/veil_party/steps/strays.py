@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from veil_core.kernel import nearest
-from veil_party.estimates import likely_counts
+from veil_party.estimation.estimates import likely_counts
 from veil_party.gate.queries import LOG_RANGE, CellOffsets, side_weight
 from veil_party.steps.lloyd import Groups, Stepper, joined, within_rank
 

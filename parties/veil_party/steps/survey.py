@@ -14,9 +14,9 @@ from veil_core.arrays import Floats
 from veil_core.encoding import STANDARD_DEVIATION, Encoding
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.estimates import Belief, left_by_clipping, likely_counts, trust_in
+from veil_party.estimation.estimates import Belief, left_by_clipping, likely_counts, trust_in
+from veil_party.estimation.priors import first_distance, mean_prior, typical_spread
 from veil_party.gate.queries import LOG_RANGE, Count, Deviations, Frame, Offsets, side_weight
-from veil_party.priors import first_distance, mean_prior, typical_spread
 from veil_party.steps.lloyd import NARROWEST_SPREAD, RMS_PER_SPREAD
 
 SIZE_SHARES = (0.005, 0.015)  # the second only if the first count is lost in its noise

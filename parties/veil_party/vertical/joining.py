@@ -9,8 +9,8 @@ import numpy as np
 from veil_core.arrays import Floats, Ints
 from veil_core.errors import ProtocolError
 from veil_core.study import Study
-from veil_party.accounting import cost_of
 from veil_party.consortium import Consortium
+from veil_party.gate.accounting import cost_of
 from veil_party.gate.aligned import cross_scale
 from veil_party.gate.grid import GRID
 from veil_party.gate.noise import lie_chance

@@ -11,8 +11,8 @@ from veil_core.kernel import LocalRows
 from veil_core.kmeans import lloyd
 from veil_core.study import Study
 from veil_party.budget import Budget
-from veil_party.checks import check
 from veil_party.consortium import Consortium
+from veil_party.estimation.checks import check
 from veil_party.lead import Progress, hand_out
 from veil_party.steps.basis import Space
 from veil_party.steps.choose import choose_start

@@ -17,9 +17,9 @@ from veil_core.study import Study
 from veil_core.wire import Message, parse
 from veil_party.gate.aligned import AlignedGate, CrossCounts
 from veil_party.gate.queries import Batch
-from veil_party.ledger import Ledger
 from veil_party.member import Respondent, Send
-from veil_party.policy import Policy
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 from veil_party.tables import SiteTable
 from veil_party.vertical import messages
 from veil_party.vertical.centres import cross_parts, find_own_centres, nearest_query

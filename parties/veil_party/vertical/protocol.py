@@ -6,9 +6,9 @@ from veil_core.sealing import Keyring
 from veil_core.study import Study
 from veil_party.consortium import Consortium
 from veil_party.lead import Progress
-from veil_party.ledger import Ledger
-from veil_party.policy import Policy
 from veil_party.protocol import follow
+from veil_party.site.ledger import Ledger
+from veil_party.site.policy import Policy
 from veil_party.tables import SiteTable
 from veil_party.vertical.lead import conduct_vertical
 from veil_party.vertical.member import VerticalMember

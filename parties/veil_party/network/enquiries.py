@@ -8,7 +8,7 @@ import grpc
 from veil_core.errors import Refused
 from veil_core.study import Study
 from veil_core.transport import HASH_SHOWN, listed, printable
-from veil_party.route import PROBE_SECONDS, Blocked, Route
+from veil_party.network.route import PROBE_SECONDS, Blocked, Route
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayStub
 

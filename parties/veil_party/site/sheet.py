@@ -6,9 +6,9 @@ import textwrap
 from veil_core.study import Masking, Study
 from veil_core.tls.certificates import PIN_SHOWN
 from veil_core.transport import printable
-from veil_party.accounting import cost_of
-from veil_party.ledger import Ledger
-from veil_party.site_file import Site
+from veil_party.gate.accounting import cost_of
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import Site
 
 WIDTH = 96
 

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from veil_coordinator.logs import log
-from veil_coordinator.mailbox import Label, Mailbox
+from veil_coordinator.relay.logs import log
+from veil_coordinator.relay.mailbox import Label, Mailbox
 from veil_core.attendance import ABSENT, BASIS_SETTLED
 from veil_core.envelopes import COORDINATOR, LARGEST_BODY, Envelope
 from veil_core.errors import ProtocolError, StudyFailed

@@ -15,10 +15,10 @@ from typing import IO, Any
 import grpc
 from cryptography import x509
 
-from veil_coordinator.logs import log
-from veil_coordinator.mailbox import Label
-from veil_coordinator.relay import Relay
-from veil_coordinator.room import Room
+from veil_coordinator.relay.logs import log
+from veil_coordinator.relay.mailbox import Label
+from veil_coordinator.relay.room import Room
+from veil_coordinator.relay.studies import Relay
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import ProtocolError, Refused, StudyFailed, VeilError
 from veil_core.study import Study

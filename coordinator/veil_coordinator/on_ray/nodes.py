@@ -11,8 +11,8 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from veil_coordinator.logs import log
-from veil_coordinator.ray_quiet import private_folder, quieten
+from veil_coordinator.on_ray.quiet import private_folder, quieten
+from veil_coordinator.relay.logs import log
 from veil_core.errors import InputError, StudyFailed
 from veil_core.files import read_bytes
 from veil_core.transport import Address, parse_address

@@ -11,10 +11,10 @@ from pathlib import Path
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from veil_coordinator.logs import log
-from veil_coordinator.mailbox import Mailbox
-from veil_coordinator.relay import Part, Relay
-from veil_coordinator.service import Service
+from veil_coordinator.relay.logs import log
+from veil_coordinator.relay.mailbox import Mailbox
+from veil_coordinator.relay.service import Service
+from veil_coordinator.relay.studies import Part, Relay
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError
 from veil_core.study import Study

@@ -16,7 +16,7 @@ from functools import reduce
 from typing import Any
 
 from veil_coordinator.engine import Engine, Item, LocalShards, Result, Shards
-from veil_coordinator.ray_start import ray_running
+from veil_coordinator.on_ray.start import ray_running
 from veil_core.arrays import Floats
 from veil_core.errors import StudyFailed
 from veil_core.kernel import CellSums

@@ -12,10 +12,10 @@ from veil_core.study import Study
 from veil_core.tls.certificates import fingerprint
 from veil_core.tls.kit import read_kit
 from veil_core.transport import HASH_SHOWN, VERSION, version_problem
-from veil_party.attend import check_allowed, check_approved, checked_table
-from veil_party.enquiries import greeting, rival_problem, statuses
-from veil_party.ledger import Ledger
-from veil_party.site_file import Site
+from veil_party.network.enquiries import greeting, rival_problem, statuses
+from veil_party.site.attend import check_allowed, check_approved, checked_table
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import Site
 
 LARGEST_CLOCK_GAP = 300  # seconds; beyond it the sites' audit logs cannot be laid side by side
 RENEW_WITHIN = timedelta(days=30)

@@ -11,13 +11,13 @@ from veil_core.envelopes import Envelope, Link
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.findings import Findings
 from veil_core.study import Study
-from veil_party.accounting import cost_of
+from veil_party.gate.accounting import cost_of
 from veil_party.gate.gate import BATCH_ROWS
-from veil_party.grpc_link import GrpcLink, Halted, Notify
 from veil_party.lead import Progress
-from veil_party.ledger import Ledger
+from veil_party.network.grpc_link import GrpcLink, Halted, Notify
 from veil_party.protocol import take_part
-from veil_party.site_file import Site
+from veil_party.site.ledger import Ledger
+from veil_party.site.site_file import Site
 from veil_party.tables import SiteTable
 from veil_party.vertical.intersection import plain_ids
 from veil_party.vertical.protocol import take_part_vertically

@@ -13,7 +13,7 @@ from veil_core.kernel import LocalRows, nearest
 from veil_core.kmeans import kmeans, lloyd
 from veil_core.metrics import agreement
 from veil_core.structure import part_of, thinned
-from veil_party.stand_ins import draw_stand_ins
+from veil_party.estimation.stand_ins import draw_stand_ins
 
 MOST_POINTS = 600
 DRAWS = 12

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from fractions import Fraction
 
 from veil_core.transport import HASH_SHOWN, printable
-from veil_party.accounting import Cost, combined, epsilon_of, exact, rho_for
-from veil_party.ledger import Charge, Ledger
-from veil_party.policy import Policy
+from veil_party.gate.accounting import Cost, combined, epsilon_of, exact, rho_for
+from veil_party.site.ledger import Charge, Ledger
+from veil_party.site.policy import Policy
 
 
 def statement(ledger: Ledger, policy: Policy) -> Iterator[str]:

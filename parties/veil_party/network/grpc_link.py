@@ -11,8 +11,8 @@ from veil_core.envelopes import LARGEST_BODY, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed, VeilError
 from veil_core.study import Study
 from veil_core.transport import VERSION, label_of, parcels, printable
-from veil_party.enquiries import rival_problem, waiting_for
-from veil_party.route import PROBE_SECONDS, Blocked, Route
+from veil_party.network.enquiries import rival_problem, waiting_for
+from veil_party.network.route import PROBE_SECONDS, Blocked, Route
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayStub
 

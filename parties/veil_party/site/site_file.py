@@ -11,9 +11,9 @@ from veil_core.settings import Settings, read_settings
 from veil_core.study import PartyName, Study
 from veil_core.tls.kit import read_kit, read_sealing_key
 from veil_core.transport import parse_address
-from veil_party.policy import Policy
-from veil_party.proxy import check_proxy
-from veil_party.route import Route
+from veil_party.network.proxy import check_proxy
+from veil_party.network.route import Route
+from veil_party.site.policy import Policy
 from veil_party.tables import ColumnSource, SiteTable, TableFormat, read_table
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from veil_coordinator.ray_nodes import OBJECT_STORE_BYTES, coordinator_node
-from veil_coordinator.ray_quiet import private_folder, quieten
+from veil_coordinator.on_ray.nodes import OBJECT_STORE_BYTES, coordinator_node
+from veil_coordinator.on_ray.quiet import private_folder, quieten
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 
 from veil_core.arrays import Floats
 from veil_core.encoding import STANDARD_DEVIATION, Encoding
-from veil_party.estimates import Belief
+from veil_party.estimation.estimates import Belief
 
 # The variance of a column's mean: its own, and that of a shift that numeric columns share, as
 # when all are amounts with a long upper tail.

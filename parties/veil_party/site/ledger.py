@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from veil_core.errors import InputError, Refused
-from veil_party.accounting import Cost, combined, exact
+from veil_party.gate.accounting import Cost, combined, exact
 
 FORMAT = 1
 LOCK_SECONDS = 600  # another run holds the lock while it computes one answer

@@ -9,9 +9,9 @@ from concurrent.futures import Future
 from contextlib import closing
 from typing import Protocol, TypeVar
 
-from veil_coordinator.logs import log
-from veil_coordinator.mailbox import Label, Mailbox
-from veil_coordinator.room import Room
+from veil_coordinator.relay.logs import log
+from veil_coordinator.relay.mailbox import Label, Mailbox
+from veil_coordinator.relay.room import Room
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import ProtocolError, Refused
 from veil_core.study import Study

@@ -3,7 +3,7 @@
 import numpy as np
 
 from veil_core.arrays import Bools, Floats
-from veil_party.estimates import Belief, posterior
+from veil_party.estimation.estimates import Belief, posterior
 
 # A column's variance is its prior one times one of these, with the heavy tails of Student's t.
 LOG_FACTORS = np.linspace(-5, 4, 37)

@@ -14,7 +14,7 @@ from veil_core.tls.certificates import date_problem, identity_of, is_issued_by
 from veil_core.tls.kit import Kit
 from veil_core.tls.pem import private_pem, public_pem
 from veil_core.transport import Address, keepalive_options, listed, parse_address, printable
-from veil_party.proxy import choose_proxy, proxy_address, tunnel
+from veil_party.network.proxy import choose_proxy, proxy_address, tunnel
 
 PROBE_SECONDS = 10.0
 

@@ -1,0 +1,1 @@
+"""The gRPC service, which stores and forwards the mail of any number of studies."""

@@ -1,0 +1,1 @@
+"""Reasoning from figures that were already released. None of it costs budget."""

@@ -1,0 +1,1 @@
+"""A site's way to the coordinator. It only ever dials out."""

@@ -1,0 +1,1 @@
+"""What belongs to one site: its file, its policy, its ledger and its approvals."""
