@@ -91,7 +91,7 @@ def _node(own: str, cpus: int | None, ports: range, settings: dict[str, Any]) ->
             min_worker_port=ports[len(_SERVICES)],
             max_worker_port=ports[-1],
             object_store_memory=OBJECT_STORE_BYTES,
-            include_log_monitor=False,
+            include_log_monitor=False,  # type: ignore[arg-type]
             temp_dir=folder,
             **settings,
         )
