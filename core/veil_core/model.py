@@ -36,6 +36,7 @@ class Model(Message):
     study: str
     private: bool  # false after a rehearsal, or without noise
     columns: dict[str, Column]
+    other_columns: tuple[str, ...] = ()  # the rest of the study's, which a site file may also map
     table: Table
     fill: Vector  # stands in for missing values
     scales: Vector

@@ -115,7 +115,7 @@ def test_an_accent_is_the_same_however_it_is_composed():
 
 def test_items_may_hold_spaces_and_separators_and_never_become_formulas():
     text = 'ice cream,"cola, 1 l"\n' * 2 + "ice,cream,=1+1\n" * 2 + "ice\n"
-    hide(text, "--method", "items", sensitive="ice cream", support="0.4")
+    hide(text, "--method", "items", "--separator", ",", sensitive="ice cream", support="0.4")
     expected = ['"cola, 1 l"', 'ice cream,"cola, 1 l"', *["ice,cream,'=1+1"] * 2, "ice"]
     assert written().splitlines() == expected
     hide(written(), sensitive="=1+1", support="0.4")
@@ -148,6 +148,7 @@ def test_q_learning_writes_its_learning_curve():
         (lines(BASKETS), {"out": "baskets"}, "already in use"),
         (lines(BASKETS), {"out": "."}, "folder"),
         ("order,item\n1,tea\n,milk\n", {}, "row 2.*transaction is missing"),
+        ("order,item\n1,tea\n1.0,milk\n", {}, "`1` and `1.0` may be one"),
         ("Sales in March\n\n" + lines(BASKETS), {}, "title"),
         ("# exported today\n" + lines(BASKETS), {}, "title"),
         ("", {}, "no transactions"),
@@ -165,3 +166,37 @@ def test_a_file_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(files, "LARGEST_FILE", 100)
     with pytest.raises(InputError, match="the most that `hide` reads"):
         hide(lines(BASKETS))
+
+
+SIZES = "tea milk\n" * 6 + "tea milk jam\n" * 6 + "bread cola_1,5l\n" * 3 + "jam bread\n" * 3
+CELLS = "order,product\n" + "".join(f'{n},"tea, milk"\n' for n in range(6)) + "7,tea\n8,milk\n"
+
+
+@pytest.mark.parametrize(
+    "baskets",
+    [
+        SIZES,
+        CELLS,
+        "tea,milk,jam\n" * 2 + "jam,bread\n" * 10 + "tea;milk\n" * 8,
+        "tea milk\n" * 4 + "tea,milk\n" * 4 + "jam,bread,tea\n" * 4 + "jam\n" * 4,
+        "'tea' 'milk'\n" * 6 + "tea milk\n" + "jam bread\n" * 5,
+    ],
+)
+def test_a_secret_that_another_reading_shows_is_not_written(baskets):
+    with pytest.raises(InputError, match="--separator"):
+        hide(baskets)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("baskets", "options", "deleted"),
+    [
+        (SIZES, ["--separator", "space"], 10),
+        (CELLS, ["--separator", ","], 6),
+        (CELLS, ["--separator", "none"], 0),
+        ('"tea" "milk"\n' * 2 + "tea milk\n" * 2 + '"ice cream" jam\n' * 5, [], 2),
+        ("tea,milk\n" * 4 + "green tea,milk,jam\n" * 5, [], 2),
+    ],
+)
+def test_the_separator_or_quotes_settle_what_an_item_is(baskets, options, deleted):
+    assert f"Deleted transactions {deleted} " in " ".join(hide(baskets, *options).split())

@@ -204,3 +204,32 @@ def test_users_text_stays_text():
     for name in ("reports.csv", "results/counts.csv"):
         cells = [cell for row in csv.reader(Path(name).read_text().splitlines()) for cell in row]
         assert not any(cell.startswith("=") for cell in cells)
+
+
+def check():
+    return CliRunner().invoke(app, ["check"], catch_exceptions=False).output
+
+
+@pytest.mark.parametrize(
+    ("table", "site", "message"),
+    [
+        ("smoker\nyes\nno\n", "columns.Smoker.values = { yes = 'no' }", "maps `Smoker`"),
+        ("smoker\nyes\n\nno\n", "", "line 3 is blank"),
+        ("smoker\nyes\nno\n\n", "", "line 4 is blank"),
+        ("smoker,ward\nyes,1\n,\nno,2\n", "", "line 3 is blank"),
+    ],
+)
+def test_what_would_bias_the_counts_is_refused_at_no_cost(table, site, message):
+    prepare({}, SMOKER, site=site, study='table.missing = [""]')
+    Path("table.csv").write_text(table)
+    for command in randomize, check:
+        with pytest.raises(InputError, match=message):
+            command()
+    assert not charges()
+
+
+def test_check_takes_a_local_study_and_an_empty_line_is_no_person_in_a_wider_table():
+    prepare({}, SMOKER)
+    Path("table.csv").write_text("smoker,ward\nyes,1\n\nno,2\n")
+    assert "The table fits" in check()
+    assert "Wrote 2 reports" in randomize()

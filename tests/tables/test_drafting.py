@@ -168,3 +168,33 @@ def test_check_lists_the_policys_and_the_tables_problems_and_exits_with_2(site, 
     assert done.returncode == 2
     for part in "from_data", "`hoch` is not a number", "`d` is not one of":
         assert part in done.stderr
+
+
+PEOPLE = "".join(f"P{n},{'fm'[n % 2]},{['flu', 'hiv', 'cold'][n % 3]},{n}0\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"Alice,f,hiv,\n{PEOPLE}",
+        f"Alice,F,rare,NA\n{PEOPLE}",
+        f"Alice,x,rare,\n{PEOPLE}",
+        f"Alice,f,rare,<5\n{PEOPLE}",
+        "Alice,f,rare\n" + "Bob,m,flu\nEve,f,cold\n" * 9,
+        "Alice,f,0,1\n" + "Bob,m,3,2\nEve,f,4,7\n" * 9,
+    ],
+)
+def test_a_person_s_row_never_names_the_columns(tmp_path, content):
+    with pytest.raises(InputError, match="line 1 may be a header or data") as caught:
+        draft(tmp_path, content)
+    assert "Alice" not in str(caught.value)
+
+
+def test_sodium_is_a_name_even_above_missing_values(tmp_path):
+    assert "Na" in draft(tmp_path, "age,Na\n50,140\n60,NA\n70,135\n55,138\n").columns
+
+
+def test_check_says_how_many_blank_rows_it_skipped(site, tmp_path):
+    site(", multiply = 38.67")
+    saved(tmp_path, "Cholesterin;Geschlecht\n5,2;m\n;\n\n6,1;w\n")
+    assert "2 blank rows were skipped and not numbered" in run("check")

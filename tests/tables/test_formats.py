@@ -172,6 +172,11 @@ ROWS = "".join(f"{n},{n % 7},a\n" for n in range(10, 20))
         ("z,x,y\na,1,2\nb,3,4\nTotal,,6\n", "row 3 (line 4) looks like a totals row"),
         ("z,x,y\na,1,2\nb,3,4\nSource: ward 3,,\n", "row 3 (line 4) looks like a note"),
         (f"x,y,z\n{ROWS},,\n,,confidential\n", "row 11 (line 13) looks like a note"),
+        ("z,x,y\na,1,2\nb,3,4\nMean,9,9\nSD,1,1\n", "row 3 (line 4) looks like a totals row"),
+        ("z,x,y\na,1,2\nb,3,4\nTotal,4,6\nN,2,2\n", "row 3 (line 4) looks like a totals row"),
+        ("z,x,y\na,1,2\nb,3,4\nSubtotal,4,6\nc,1,1\n", "row 3 (line 4) looks like a totals row"),
+        ("z,x,y\nTOTAL,4,6\na,1,2\nb,3,4\nc,,\n", "row 1 (line 2) looks like a totals row"),
+        ("z,x,y\na,1,2\nb,2,2\nc,2,3\nMean,1.7,2.3\nd,,\n", "row 4 (line 5) looks like a totals"),
         (f"x,y,z\ncm,kg,\n{ROWS}", "row 1 (line 2), column `x`"),
         (f"x,y,z\n{ROWS}x,y,z\n{ROWS}", "row 11 (line 12), column `x`"),
         (f"1,2,a\n3,4,b\nx,y,z\n{ROWS}", "line 1 is data above the header"),
@@ -208,6 +213,42 @@ def test_a_category_called_total_is_not_a_totals_row(tmp_path):
     study = study_of({"knee": {"categories": ["partial", "total"]}, "x": {"bounds": [0, 9]}})
     path = saved(tmp_path, "knee,x\npartial,1\npartial,2\ntotal,3\n")
     assert len(read_table(path, study).features) == 3
+
+
+@pytest.mark.parametrize("word", ["Total", "Subtotal", "Mean", "N", "SD", "Max"])
+def test_an_id_or_an_unused_category_may_be_spelt_like_a_summary(tmp_path, word):
+    frame = patients(300)
+    frame.loc[150, "id"] = word
+    assert_reads_back(saved(tmp_path, text(frame)), frame)
+    rows = np.random.default_rng(0).integers(0, 3, (300, 3))
+    lines = "".join(f"{word if z else 'other'},{x},{y}\n" for z, x, y in rows)
+    assert len(read_table(saved(tmp_path, f"z,x,y\n{lines}"), XY).features) == 300
+
+
+def test_subtotals_are_found_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 700)
+    group = "a,1,2\n" * 200 + "Subtotal,200,400\n"
+    message = refusal(saved(tmp_path, f"z,x,y\n{group * 2}b,1,1\n"), XY)
+    assert [line.split()[2] for line in message.splitlines()] == ["201", "402"]
+
+
+@pytest.mark.parametrize("block", [8, 9, 10, 2**20])
+def test_blank_rows_are_counted_but_not_the_empty_lines_at_the_end(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    path = saved(tmp_path, "x,y\n1,2\n,\n3,4\n3,4\n\n\n5,6\n5,6\n5,6\n,\n\n\n")
+    assert read_table(path, XY).blank == 4
+    assert read_table(saved(tmp_path, "x,y\n1,2\n3,4\n\n\n"), XY).blank == 0
+
+
+def test_a_workbook_has_blank_rows_counted_and_uncomputed_formulas_refused(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        pd.DataFrame({"sum": ["=1+1"]}).to_excel(book, sheet_name="notes", index=False)
+        frame = pd.DataFrame({"x": [1, None, 3], "y": [2, None, 4], "z": ["=A2*2", None, 1]})
+        frame.to_excel(book, sheet_name="data", index=False)
+    assert read_table(path, XY).blank == 1
+    message = refusal(path, study_of({"x": {"bounds": [0, 9]}, "z": {"bounds": [0, 9]}}))
+    assert "cell C2 is a formula without a stored value; open the workbook" in message
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)

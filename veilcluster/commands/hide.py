@@ -1,7 +1,7 @@
 """`hide`: make sensitive itemsets infrequent before transactions are shared."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -45,11 +45,16 @@ def hide(
     lines: Annotated[
         bool, Option("--lines", help="Read one transaction a line, even if it looks like a table.")
     ] = False,
+    separator: Annotated[
+        Literal["space", "tab", ",", ";", "|", "none"] | None,
+        Option(metavar="S", help="Between the items of a line or cell: space, tab, none or , ; |"),
+    ] = None,
     sheet: Sheet = None,
 ) -> None:
     """Change transactions so that sensitive itemsets are not frequent. Not differential privacy."""
     from veil_core.errors import InputError
     from veil_party.hiding.files import read_baskets, read_sensitive
+    from veil_party.hiding.rereading import is_exposed
     from veilcluster import hiding
     from veilcluster.paths import check_distinct
 
@@ -57,13 +62,20 @@ def hide(
     if learning_curve and method != "q-learning":
         raise InputError("`--learning-curve` goes with `--method q-learning`")
     check_distinct([baskets, sensitive], [out, learning_curve])
-    source = read_baskets(baskets, columns, lines, table_format(None, None, sheet))
+    source = read_baskets(baskets, columns, lines, table_format(None, None, sheet), separator)
     itemsets = read_sensitive(sensitive, source.baskets)
     try:
         entries, report = hiding.sanitise(source.baskets, itemsets, share, method, time_limit, seed)
     except hiding.HidingFailed as failure:
         print(hiding.describe(failure.report))
         raise
+    if not separator and is_exposed(source.baskets, entries, source.separator, itemsets, share):
+        raise InputError(
+            f"{baskets}: a sensitive itemset would still be frequent if the items were split in "
+            "another way, so nothing was written; separate and quote all items alike, and name the "
+            "separator with `--separator`: space, tab, ',', ';', '|', or none if each cell of a "
+            "table is one item"
+        )
     if learning_curve:
         hiding.write_learning_curve(learning_curve, report.learning_curve)
     source.write(out, entries)

@@ -28,7 +28,7 @@ def predict(
     import sys
 
     from veil_core.model import read_model
-    from veil_party.tables import read_encoded, write_labels
+    from veil_party.tables import check_sources, read_encoded, write_labels
 
     fitted, sources, reading = read_model(model), {}, table_format(decimal, date_format, sheet)
     if site:
@@ -36,6 +36,9 @@ def predict(
 
         own = read_site(site)
         sources = own.columns
+        check_sources(sources, [*fitted.columns, *fitted.other_columns], fitted.table)
         reading = own.reading.model_copy(update=reading.model_dump(exclude_none=True))
-    rows = read_encoded(table, fitted.encoding, fitted.table, sources, reading)
+    rows = read_encoded(table, fitted.encoding, fitted.table, sources, reading, any_ids=True)
+    if rows.blank:
+        print(f"{table}: {rows.blank_note}", file=sys.stderr)
     write_labels(sys.stdout, rows, fitted.labels(rows.features, flag_misfits=True))

@@ -8,7 +8,10 @@ from rich.table import Table
 
 from veil_core.columns import Column
 from veil_core.errors import InputError
+from veil_core.settings import read_settings
 from veil_core.study import Study, read_study
+from veil_party.ldp.questions import LocalStudy, read_questions
+from veil_party.ldp.release import read_answers
 from veil_party.site.site_file import read_site
 from veil_party.tables import ColumnSource, SiteTable, TableFormat, read_table
 from veil_party.tables.problems import printable, quoted
@@ -22,13 +25,15 @@ def check_table(
     study_path: Path, path: Path | None, site_path: Path | None, format: TableFormat
 ) -> None:
     """Print the table's figures, and raise what would stop a party. Give a table or a site."""
-    study, sources, problems = read_study(study_path), {}, []
+    is_local = "clustering" not in read_settings(LocalStudy, study_path).model_fields_set
+    study, questions = read_questions(study_path) if is_local else (read_study(study_path), [])
+    sources, problems = {}, []
     if site_path is not None:
         site = read_site(site_path)
         path, sources = path or site.table, site.columns
         format = site.reading.model_copy(update=format.model_dump(exclude_none=True))
         try:
-            site.policy.check(study)
+            (site.policy.check_contents if is_local else site.policy.check)(study)
         except InputError as refusal:
             problems.append(f"{site_path}: {refusal}")
         study = study.at(site.name)
@@ -37,6 +42,8 @@ def check_table(
     assert path is not None
     try:
         table = read_table(path, study, sources, format, quote_cells=True)
+        if is_local:
+            read_answers(path, study, questions, sources, format)
     except InputError as error:
         problems.append(str(error))
     else:
@@ -45,6 +52,8 @@ def check_table(
         raise InputError("\n".join(problems))
     if any(column.from_data for column in study.columns.values()):
         print("Note: a party refuses this study until its `from_data` marks are deleted.")
+    if is_local:
+        print("Note: the study has no [clustering], so it serves `ldp randomize` alone.")
     print(f"The table fits study {quoted(study.name)}. Keep these exact figures at your site.")
 
 
@@ -68,6 +77,8 @@ def _print_figures(
 
 
 def _warnings(study: Study, table: SiteTable, sources: dict[str, ColumnSource]) -> Iterator[str]:
+    if table.blank:
+        yield table.blank_note
     for name, missing in table.missing.items():
         if table.clipped[name] > SUSPECT_CLIPPED:
             yield (

@@ -48,6 +48,11 @@ class Baskets:
         _, items = self._coding
         return sparse.csr_array((np.ones(len(items), bool), (self.rows, items)))
 
+    @property
+    def keys(self) -> list[str]:
+        """The item of each of the matrix's columns."""
+        return list(self._coding[0])
+
     def has(self, spelling: object) -> bool:
         return item_key(spelling) in self._coding[0]
 

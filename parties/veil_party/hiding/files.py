@@ -12,6 +12,7 @@ import numpy as np
 from bs4 import UnicodeDammit
 
 from veil_core.arrays import Ints
+from veil_core.columns import category_key
 from veil_core.errors import InputError
 from veil_core.files import read_bytes, replacing
 from veil_party.hiding.baskets import Baskets, item_key
@@ -28,6 +29,8 @@ from veil_party.tables.writing import FORMULA
 LARGEST_FILE = 2**28  # a file is held in memory, at some forty times its size
 MOST_SENSITIVE = 1000
 SPACE = " "
+NO_SEPARATOR = "\n"  # no line has one
+SEPARATOR_NAMES = {"space": SPACE, "tab": "\t", "none": NO_SEPARATOR}
 TOP_LINES = 10  # a table's title and header lie within these
 # A separator on fewer of the lines than this share is part of an item's name, as in `1,5l`.
 LEAST_SEPARATED = 0.1
@@ -63,34 +66,42 @@ class BasketFile:
         if escaped := {text: f"'{text}" for text in texts if _FORMULA.match(text)}:
             records = ([escaped.get(str(cell), cell) for cell in record] for record in records)
         with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            if self.separator == SPACE:
-                file.writelines(SPACE.join(map(str, record)) + "\n" for record in records)
+            if self.separator == NO_SEPARATOR:
+                file.writelines(f"{item}\n" for (item,) in records)
             else:
                 csv.writer(file, delimiter=self.separator, lineterminator="\n").writerows(records)
 
 
 def read_baskets(
-    path: Path, columns: tuple[str, str] | None, one_a_line: bool, format: TableFormat
+    path: Path,
+    columns: tuple[str, str] | None,
+    one_a_line: bool,
+    format: TableFormat,
+    separator: str | None = None,
 ) -> BasketFile:
-    """Without `columns` or `one_a_line` the layout is recognised, or refused as ambiguous."""
+    """Without `columns` or `one_a_line` the layout is recognised, or refused as ambiguous.
+
+    `separator` lies between the items of a line, or of one cell of a table.
+    """
+    separator = separator and SEPARATOR_NAMES.get(separator, separator)
     if columns and one_a_line:
         raise InputError("give either `--columns` or `--lines`, not both")
     if columns:
-        return _read_pairs(path, columns, format)
+        return _read_pairs(path, columns, format, separator)
     data = _read_limited(path)
     if data.startswith((b"PAR1", *WORKBOOK_STARTS)) and b"\0" in data:
         with open_table(path, Expected(), format) as grid:
             columns = _pair_header([grid.names])
         if not columns:
             raise InputError(f"{path}: name its two columns with `--columns TRANSACTION ITEM`")
-        return _read_pairs(path, columns, format)
+        return _read_pairs(path, columns, format, separator)
 
     lines = _lines(data, path)
     top = islice(filter(None, lines), TOP_LINES)
-    headers = (_cells(line, separator, path) for line in top for separator in SEPARATORS + SPACE)
+    headers = (_cells(line, mark, path) for line in top for mark in SEPARATORS + SPACE)
     if not one_a_line and (columns := _pair_header(headers)):
-        return _read_pairs(path, columns, format)
-    separator = _separator(lines)
+        return _read_pairs(path, columns, format, separator)
+    separator = separator or _separator(lines)
     transactions = [cells for line in lines if (cells := _cells(line, separator, path))]
     if not transactions:
         raise InputError(f"{path}: has no transactions")
@@ -140,8 +151,8 @@ def _separator(lines: list[str]) -> str:
 
 def _cells(line: str, separator: str, path: Path) -> list[str]:
     if separator == SPACE:
-        cells = line.split()
-    elif '"' not in line:
+        line = SPACE.join(line.split())
+    if '"' not in line or separator == NO_SEPARATOR:
         cells = [cell.strip() for cell in line.split(separator)]
     else:
         try:
@@ -195,7 +206,9 @@ def _resembles_table(rows: list[list[str]], separator: str) -> bool:
     return (rectangular or named) and is_unique
 
 
-def _read_pairs(path: Path, columns: tuple[str, str], format: TableFormat) -> BasketFile:
+def _read_pairs(
+    path: Path, columns: tuple[str, str], format: TableFormat, separator: str | None
+) -> BasketFile:
     row_of: dict[str, int] = {}
     rows, items = [], []
     with open_table(path, Expected(columns), format) as grid:
@@ -211,8 +224,17 @@ def _read_pairs(path: Path, columns: tuple[str, str], format: TableFormat) -> Ba
                     place = f"{batch.place(index)}, column {quoted(columns[0])}"
                     grid.problems.add(f"{place}: the transaction is missing; fill it in", "no id")
                 elif item:
-                    rows.append(row_of.setdefault(_unescaped(transaction), len(row_of)))
-                    items.append(_unescaped(item))
+                    for part in _cells(item, separator, path) if separator else [_unescaped(item)]:
+                        rows.append(row_of.setdefault(_unescaped(transaction), len(row_of)))
+                        items.append(part)
     if not items:
         raise InputError(f"{path}: column {quoted(columns[1])} is empty")
+    spellings: dict[str, str] = {}
+    for transaction in row_of:
+        # A recipient who joins the two would find itemsets that were never counted.
+        if (twin := spellings.setdefault(category_key(transaction), transaction)) != transaction:
+            raise InputError(
+                f"{path}: the transactions {quoted(twin)} and {quoted(transaction)} may be one; "
+                "spell them alike, or rename one"
+            )
     return BasketFile(Baskets(items, np.array(rows)), ",", columns, list(row_of))

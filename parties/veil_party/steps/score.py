@@ -55,6 +55,7 @@ def conclude(
         study=study.name,
         private=study.privacy.noise,
         columns=study.features,
+        other_columns=tuple(name for name in study.columns if name not in study.features),
         table=study.table,
         fill=space.mean,
         scales=space.scales,

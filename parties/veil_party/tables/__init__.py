@@ -4,6 +4,7 @@ from veil_party.tables.drafting import Draft, draft_columns
 from veil_party.tables.reading import (
     SiteTable,
     Values,
+    check_sources,
     read_columns,
     read_encoded,
     read_table,
@@ -18,6 +19,7 @@ __all__ = [
     "SiteTable",
     "TableFormat",
     "Values",
+    "check_sources",
     "draft_columns",
     "read_columns",
     "read_encoded",

@@ -62,6 +62,16 @@ def from_numbers(numbers: NDArray[Any]) -> Cells:
     return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
 
 
+def starting_with(cells: Cells, initials: bytes) -> Ints:
+    """The indices of the text cells that start with one of these, and maybe of some empty ones."""
+    if not (data := cells.buffers()[2]):
+        return np.empty(0, np.int64)
+    is_wanted = np.zeros(256, bool)
+    is_wanted[list(initials)] = True
+    first = np.frombuffer(data, np.uint8).take(_view(cells, np.int32), mode="clip")
+    return np.flatnonzero(is_wanted.take(first))
+
+
 def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type))
 

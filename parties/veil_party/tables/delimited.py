@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -23,7 +23,7 @@ import pyarrow.csv as arrow_csv
 
 from veil_core.errors import InputError
 from veil_party.tables.arrow import from_texts, is_text, to_flags, to_floats
-from veil_party.tables.grid import Batch, Grid, batch_of_texts, place
+from veil_party.tables.grid import Batch, Blanks, Grid, batch_of_texts, place
 from veil_party.tables.layout import (
     SAMPLE_ROWS,
     Expected,
@@ -62,7 +62,7 @@ def open_delimited(path: Path, expected: Expected, format: TableFormat, problems
     decimals = Decimals(format.decimal, separator in ", ", format.row_by_row)
     reader = _Reader(path, separator, layout.start, width, named, sample, decimals, problems)
     names = layout.names[:width]
-    return Grid(names, reader.read, decimals, problems, layout.has_header)
+    return Grid(names, reader.read, decimals, problems, layout.has_header, reader.blanks)
 
 
 def _blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
@@ -105,6 +105,7 @@ class _Reader:
     sample: Rows
     decimals: Decimals
     problems: Problems
+    blanks: Blanks = field(default_factory=Blanks)
 
     def read(self, wanted: Collection[int], numeric: Collection[int]) -> Iterator[Batch]:
         figures = [row[at] for row in self.sample if len(row) == self.width for at in numeric]
@@ -119,7 +120,10 @@ class _Reader:
                     cells = {at: table[str(at)].combine_chunks() for at in wanted}
                     numbers = np.arange(1, len(table) + 1)
                     yield Batch(cells, row + numbers, line + numbers)
-                    line, row = line + len(table) + _blank_lines_at_end(block), row + len(table)
+                    empty = _blank_lines_at_end(block)
+                    self.blanks.data_follows()
+                    self.blanks.skip(line + len(table) + 1, self.width == 1, empty)
+                    line, row = line + len(table) + empty, row + len(table)
                 else:
                     batch, line, row = self._parse_any(block, blocks, wanted, line, row)
                     yield batch
@@ -186,7 +190,9 @@ class _Reader:
                 self.problems.add(f"{place(row + 1, line + start + 1)} {ENDLESS_CELL}")
                 break
             if is_blank(record):
+                self.blanks.skip(line + start + 1, max(len(record), 1) >= self.named)
                 continue
+            self.blanks.data_follows()
             row += 1
             if fault := self._fault(record, texts[start : reader.line_num]):
                 self.problems.add(f"{place(row, line + start + 1)} {fault}", kind="ragged")

@@ -26,6 +26,7 @@ from veil_party.tables.opening import open_table
 from veil_party.tables.problems import quoted
 from veil_party.tables.settings import AS_DECLARED, AS_FOUND, TableFormat
 from veil_party.tables.spelling import UNMEASURED, USUAL_MISSING, name_key
+from veil_party.tables.summaries import Summaries
 
 SAMPLE_CELLS = 500
 NO_NAME = "it has no name"
@@ -182,7 +183,7 @@ def _measure(grid: Grid, surveys: list[_Survey], table: Table, format: TableForm
         if survey.kind != "text"
     }
     worded = placed.keys() - readers.keys()
-    footer = FooterCheck()
+    footer = FooterCheck(Summaries([0]))
     for batch in read_batches(grid, readers.values(), worded):
         values = {at: reader.read(batch) for at, reader in readers.items()}
         footer.add(batch, {at: values[at] for at in values if placed[at].kind == "number"})

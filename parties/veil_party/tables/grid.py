@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,27 @@ def batch_of_texts(
     return Batch(cells, np.array(rows, np.int64), np.array(lines, np.int64))
 
 
+@dataclass
+class Blanks:
+    """The rows below the header that were skipped because they hold nothing."""
+
+    count: int = 0  # empty lines that merely end the file are not counted
+    # The line of the first that has a cell for each column, as a person without any value would.
+    doubtful_line: int | None = None
+    _since_data: int = 0
+
+    def skip(self, line: int, has_all_cells: bool, count: int = 1) -> None:
+        if has_all_cells and count:
+            self.count += count
+            self.doubtful_line = self.doubtful_line or line
+        else:
+            self._since_data += count
+
+    def data_follows(self) -> None:
+        self.count += self._since_data
+        self._since_data = 0
+
+
 @dataclass(frozen=True)
 class Grid:
     names: list[str]
@@ -46,6 +67,7 @@ class Grid:
     decimals: Decimals
     problems: Problems
     has_header: bool = True
+    blanks: Blanks = field(default_factory=Blanks)  # complete once all batches are read
 
     def batches(self, wanted: Collection[int], numeric: Collection[int] = ()) -> Iterator[Batch]:
         count = 0

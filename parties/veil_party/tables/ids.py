@@ -18,11 +18,12 @@ NO_ID = frozenset({"", "NULL", "null", "NaN", "nan", "#N/A"})
 class IdReader:
     grid: Grid
     position: int
+    may_be_empty: bool = False
     _hashes: list[Ints] = field(default_factory=list)
 
     def read(self, batch: Batch) -> Texts:
         ids = [text.strip() for text in to_texts(batch.cells[self.position])]
-        if not NO_ID.isdisjoint(ids):
+        if not self.may_be_empty and not NO_ID.isdisjoint(ids):
             name = quoted(self.grid.names[self.position])
             for index in (index for index, text in enumerate(ids) if text in NO_ID):
                 message = f"{batch.place(index)}, column {name}: the id is missing; fill it in"

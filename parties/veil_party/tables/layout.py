@@ -59,10 +59,13 @@ def find_layout(rows: Rows, expected: Expected, label: str) -> Layout:
     header = _header_by_shape(rows, filled, first_data)
     if expected.wanted:
         header = _header_by_name(rows, filled, header, expected)
-    elif header is not None and header == first_data and _could_be_data(rows[header], typical):
+    elif header is not None and (
+        (header == first_data and _could_be_data(rows[header], typical))
+        or _resembles_record(rows[header], rows[header + 1 :], numeric)
+    ):
         raise InputError(
             f"{label}: line {header + 1} may be a header or data; start the file with a header "
-            "that names the columns in words"
+            "that names the columns in words, and none of them like one of its own values"
         )
     if header is None:
         names = _names_without_header(rows, typical, expected, label)
@@ -173,6 +176,21 @@ def _could_be_data(row: Sequence[str], typical: Rows) -> bool:
     """A short run such as 0, 1, 2 also turns up by chance in a table of whole numbers."""
     whole = all(cell.strip().isdecimal() for cells in typical for cell in cells if _is_figure(cell))
     return whole and len(row) <= LONGEST_CHANCE_RUN and all(map(_is_figure, row))
+
+
+def _resembles_record(row: Sequence[str], below: Rows, numeric: list[int]) -> bool:
+    """Column names go into the study that all sites see, so a person's row must never give them."""
+
+    def key(cell: str) -> str:
+        # Sodium is `Na`, and may have `NA` below it.
+        return cell.strip() if category_key(cell) in UNMEASURED else category_key(cell)
+
+    numbered = _counts_up(row)
+    for cell, cells in zip(row, zip_longest(*below, fillvalue=""), strict=False):
+        if cell.strip() and not (numbered and _is_figure(cell)) and key(cell) in map(key, cells):
+            return True
+    above_numbers = {category_key(row[position]) for position in numeric if position < len(row)}
+    return any(numeric) and above_numbers <= UNMEASURED  # the first column may be a nameless index
 
 
 def _recurs(row: Sequence[str], below: Rows) -> bool:

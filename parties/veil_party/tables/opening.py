@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
@@ -12,7 +13,8 @@ import pyarrow as pa
 from veil_core.errors import InputError
 from veil_party.tables.arrow import Cells, cell_text, from_texts, to_floats
 from veil_party.tables.delimited import open_delimited
-from veil_party.tables.grid import BATCH_CELLS, Batch, Grid, batch_of_texts
+from veil_party.tables.formulas import COMPUTE, uncomputed_cells
+from veil_party.tables.grid import BATCH_CELLS, Batch, Blanks, Grid, batch_of_texts
 from veil_party.tables.layout import SAMPLE_ROWS, Expected, filled_width, find_layout, is_blank
 from veil_party.tables.numbers import Decimals
 from veil_party.tables.problems import Problems, quoted
@@ -150,7 +152,8 @@ def _batch_rows(wanted: Collection[int]) -> int:
 
 def _open_workbook(path: Path, expected: Expected, format: TableFormat, problems: Problems) -> Grid:
     sheets = _read_sheets(path, format.sheet)
-    rows = sheets[_choose_sheet(sheets, expected, path)]
+    sheet = _choose_sheet(sheets, expected, path)
+    rows = sheets[sheet]
     layout = find_layout(rows[:SAMPLE_ROWS], expected, problems.label)
     lines = [line for line, row in enumerate(rows, 1) if line > layout.start and not is_blank(row)]
     records = [rows[line - 1] for line in lines]
@@ -158,8 +161,14 @@ def _open_workbook(path: Path, expected: Expected, format: TableFormat, problems
         raise InputError(
             f"{path}: has no header row, and not the {len(layout.names)} columns named"
         )
+    blanks = Blanks()
+    for above, line in pairwise([layout.start, *lines]):
+        blanks.skip(above + 1, True, line - above - 1)
 
     def read(wanted: Collection[int], _: Collection[int]) -> Iterator[Batch]:
+        for line, position, cell in uncomputed_cells(path, sheet):
+            if line > layout.start and position in wanted:
+                problems.add(f"cell {cell} {COMPUTE}", kind=COMPUTE)
         yield batch_of_texts(records, wanted, list(range(1, len(lines) + 1)), lines)
 
     return Grid(
@@ -168,6 +177,7 @@ def _open_workbook(path: Path, expected: Expected, format: TableFormat, problems
         Decimals(format.decimal, True, format.row_by_row),
         problems,
         layout.has_header,
+        blanks,
     )
 
 

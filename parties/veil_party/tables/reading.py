@@ -1,6 +1,6 @@
 """Reading the columns that a study names: as values, as encoded rows, or as text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
@@ -29,6 +29,7 @@ class Values:
     ids: Texts | None
     row_numbers: Ints
     id_name: str | None = None
+    doubtful_line: int | None = None  # the first blank row that may be a person without values
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,30 @@ class SiteTable:
     ids: Texts | None
     row_numbers: Ints
     # Exact figures about this site's rows, which never leave it: shares of rows by column, and
-    # the number of rows that `repeated_ids` left out.
+    # the numbers of rows that `repeated_ids` left out and of blank ones.
     clipped: dict[str, float] = field(default_factory=dict)
     missing: dict[str, float] = field(default_factory=dict)
     id_name: str | None = None
     repeated: int = 0
+    blank: int = 0
+
+    @property
+    def blank_note(self) -> str:
+        rows = "1 blank row was" if self.blank == 1 else f"{self.blank:,} blank rows were"
+        return (
+            f"{rows} skipped and not numbered. To keep a person without any value, write NA in "
+            "the cells."
+        )
+
+
+def check_sources(sources: Sources, columns: Iterable[str], table: Table) -> None:
+    """A mistyped key would leave its column in the site's own unit or codes."""
+    known = [*columns, *filter(None, [table.id])]
+    if unknown := [quoted(name) for name in sources if name not in known]:
+        raise InputError(
+            f"the site file maps {', '.join(unknown)}, which the study does not have; "
+            f"the keys under [columns] are the study's names: {', '.join(known)}"
+        )
 
 
 def read_table(
@@ -54,12 +74,7 @@ def read_table(
     quote_cells: bool = False,
 ) -> SiteTable:
     """A site's rows in the study's encoding. Messages show cells only with `quote_cells`."""
-    known = [*study.columns, *filter(None, [study.table.id])]
-    if unknown := [quoted(name) for name in sources if name not in known]:
-        raise InputError(
-            f"the site file maps {', '.join(unknown)}, which the study does not have; "
-            f"the keys under [columns] are the study's names: {', '.join(known)}"
-        )
+    check_sources(sources, study.columns, study.table)
     if study.neighbours == "replace" and study.privacy.noise:
         # Adding a row can only get a file refused, but replacing one could turn its dates round.
         format = format.model_copy(update={"row_by_row": True})
@@ -74,9 +89,12 @@ def read_encoded(
     table: Table,
     sources: Sources = SAME_AS_STUDY,
     format: TableFormat = AS_FOUND,
+    *,
+    any_ids: bool = False,
 ) -> SiteTable:
-    """Like `read_table`, for someone who has a model's encoding and no study."""
-    return _encode(Scan(source, encoding.columns, table, sources, format), encoding, Encoding({}))
+    """Like `read_table`, with only an encoding. `any_ids` keeps each row, whatever its id."""
+    scan = Scan(source, encoding.columns, table, sources, format, any_ids=any_ids)
+    return _encode(scan, encoding, Encoding({}))
 
 
 def read_columns(
@@ -89,7 +107,7 @@ def read_columns(
     """The columns in the study's units, neither clipped nor encoded."""
     store = RowStore(len(columns), np.float64)
     rows = Scan(source, columns, table, sources, format).run(store.append)
-    return Values(store.finish(), rows.ids, rows.numbers, table.id)
+    return Values(store.finish(), rows.ids, rows.numbers, table.id, rows.blanks.doubtful_line)
 
 
 def read_text_column(
@@ -130,6 +148,7 @@ def _encode(scan: Scan, features: Encoding, outcomes: Encoding) -> SiteTable:
         row_numbers=rows.numbers,
         clipped=dict(zip(scan.columns, (clipped / len(rows.numbers)).tolist(), strict=True)),
         missing=dict(zip(scan.columns, (missing / len(rows.numbers)).tolist(), strict=True)),
-        id_name=scan.table.id,
+        id_name=None if rows.ids is None else scan.table.id,
         repeated=rows.left_out,
+        blank=rows.blanks.count,
     )

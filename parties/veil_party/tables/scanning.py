@@ -13,12 +13,13 @@ from veil_party.tables.arrow import Texts
 from veil_party.tables.cells import ColumnReader, read_batches
 from veil_party.tables.dates import Dates
 from veil_party.tables.footers import FooterCheck
-from veil_party.tables.grid import Batch, Grid
+from veil_party.tables.grid import Batch, Blanks, Grid
 from veil_party.tables.ids import TEXT, IdReader
 from veil_party.tables.layout import Expected
 from veil_party.tables.opening import Source, open_table
 from veil_party.tables.problems import quoted
 from veil_party.tables.settings import AS_DECLARED, ColumnSource, TableFormat
+from veil_party.tables.summaries import Summaries
 
 Sources = Mapping[str, ColumnSource]
 MAP_IT = "rename the column, or give its name as `from` in the site file"
@@ -30,6 +31,7 @@ class Rows:
     ids: Texts | None
     numbers: Ints
     left_out: int
+    blanks: Blanks
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Scan:
     sources: Sources
     format: TableFormat
     quote_cells: bool = False
+    any_ids: bool = False  # ids only label the rows, so they may repeat, be empty or be absent
 
     def run(self, take: Callable[[Floats], None]) -> Rows:
         """Pass each batch of values to `take`. Any problem is raised once all are known."""
@@ -49,8 +52,10 @@ class Scan:
         with open_table(self.source, self._expected, self.format, self.quote_cells) as grid:
             readers = self._column_readers(grid)
             id_reader = self._id_reader(grid)
-            footer = FooterCheck()
             as_text = [id_reader.position] if id_reader else []
+            # In a column of the study, a label is refused as a cell or is one of the categories.
+            unread = {0, *as_text} - {reader.position for reader in readers.values()}
+            footer = FooterCheck(Summaries(unread))
             for batch in read_batches(grid, readers.values(), as_text):
                 values = self._values(batch, readers, footer)
                 chosen = slice(None) if kept is None else kept[done : done + len(values)]
@@ -64,14 +69,16 @@ class Scan:
             footer.check(grid.problems, set(map(category_key, categories)))
             all_ids, all_numbers = np.concatenate(ids), np.concatenate(numbers)
             ids.clear()
-            if id_reader and kept is None:
+            if id_reader and kept is None and not self.any_ids:
                 id_reader.refuse_repeats(all_ids, all_numbers)
         pa.default_memory_pool().release_unused()
-        return Rows(all_ids if id_reader else None, all_numbers, done - len(all_numbers))
+        return Rows(
+            all_ids if id_reader else None, all_numbers, done - len(all_numbers), grid.blanks
+        )
 
     def rows_kept(self) -> Bools | None:
         """Under `repeated_ids = "first"` or "last", a first pass over the ids picks the rows."""
-        if self.table.id is None or self.table.repeated_ids == "refuse":
+        if self.table.id is None or self.table.repeated_ids == "refuse" or self.any_ids:
             return None
         with open_table(self.source, self._expected, self.format) as grid:
             reader = self._id_reader(grid)
@@ -106,8 +113,11 @@ class Scan:
     def _id_reader(self, grid: Grid) -> IdReader | None:
         if self.table.id is None:
             return None
-        position = grid.find(self._source(self.table.id).name or self.table.id, MAP_IT)
-        return None if position is None else IdReader(grid, position)
+        name = self._source(self.table.id).name or self.table.id
+        if self.any_ids and not grid.positions_of(name):
+            return None
+        position = grid.find(name, MAP_IT)
+        return None if position is None else IdReader(grid, position, self.any_ids)
 
     def _column_readers(self, grid: Grid) -> dict[int, ColumnReader]:
         """By the index of the study's column. One that is absent or not found has no reader."""
