@@ -28,9 +28,12 @@ def with_swaps(
     return lloyd(source, fit.centres)
 
 
-def merging_costs(centres: Floats, weights: Floats) -> Floats:
-    """Ward's rise in cost for each pair of clusters; infinite for a cluster with itself."""
-    lengths = (centres**2).sum(axis=1)
+def merging_costs(centres: Floats, weights: Floats, doubts: Floats | float = 0.0) -> Floats:
+    """Ward's rise in cost for each pair of clusters; infinite for a cluster with itself.
+
+    `doubts` are the centres' expected squared errors, which add to their distances.
+    """
+    lengths = (centres**2).sum(axis=1) + doubts
     squares = np.maximum(lengths[:, None] + lengths - 2 * centres @ centres.T, 0)
     totals = np.maximum(weights[:, None] + weights, np.finfo(np.float64).tiny)
     costs = squares * np.outer(weights, weights) / totals

@@ -64,3 +64,9 @@ def test_degenerate_tables_give_centres_within_the_bounds(rows, epsilon, masking
     assert model.cluster_centers_.shape == (5, rows.shape[1])
     assert np.abs(model.cluster_centers_).max() <= 1
     assert sum(release.share for release in model.findings_.releases) <= 1 + 1e-9
+
+
+def test_a_centre_reaches_a_small_cluster_that_lies_a_hundred_spreads_away():
+    rows = np.random.default_rng(0).normal(-0.5, 0.01, (40_000, 2))
+    rows[:400] += 1
+    assert np.abs(fitted(rows, k=2).cluster_centers_ - 0.5).max(axis=1).min() < 0.1

@@ -21,6 +21,10 @@ LEAST_RADIUS, MOST_RADIUS = 0.63, 8.0
 NARROWEST_SPREAD = 1e-9
 # How far the log of a spread strays from its forecast: in all cells together, and in one alone.
 SHARED_STRAY, OWN_STRAY = 0.25, 0.4
+# A cell is adrift if its clipped offsets add up to this much of their greatest length, and stand
+# out from the noise by this many deviations. Its spread should then grow, and stray more.
+ADRIFT_ALIGNMENT, ADRIFT_MARGIN = 0.7, 2.5
+ADRIFT_GROWTH, ADRIFT_STRAY = 0.6, 0.8
 # A prototype's move divides between the components more evenly than the rows' variance does.
 MOVE_POWER = 0.63
 RMS_PER_SPREAD = 1.1  # the root mean square of distances, over their geometric mean
@@ -92,6 +96,7 @@ class Stepper:
     frame: Frame
     variances: Floats
     origin_doubt: float = 0.0  # of the frame's origin as the mean; all points share its error
+    pursuing: bool = False  # whether points chase rows that lie far off; strong noise misleads them
 
     def step(self, groups: Groups, stride: Stride, share: float) -> Step:
         query = self.query(groups, stride, self.budget.noise(share))
@@ -117,7 +122,9 @@ class Stepper:
         sizes = likely_counts(counts, count_noise, before.sizes, stride.size_firmness)
 
         per_log = LOG_RANGE / query.distance_weight / sizes
-        spreads = before.spreads * np.exp(_log_growth(sums[:, -1] * per_log, noise * per_log))
+        adrift = _adrift(sums[:, :-2], sizes, noise) & self.pursuing
+        growth = _log_growth(sums[:, -1] * per_log, noise * per_log, adrift)
+        spreads = before.spreads * np.exp(growth)
 
         per_move = query.radii / sizes / left_by_clipping(query.radii, spreads)
         moves, move_noise = sums[:, :-2] * per_move[:, None], noise * per_move
@@ -164,11 +171,21 @@ def _shared_move(moves: Floats, variances: Floats, prior: float) -> Floats:
     return seen * trust_in(seen, errors, np.full(seen.shape, prior))
 
 
-def _log_growth(seen: Floats, noise: Floats) -> Floats:
+def _adrift(offsets: Floats, sizes: Floats, noise: float) -> Bools:
+    """The cells whose rows clearly all lie to one side, and so perhaps far beyond the radius."""
+    width = offsets.shape[1]
+    squares = (offsets**2).sum(axis=1) - width * noise**2
+    clear = squares > ADRIFT_MARGIN * np.sqrt(2 * width) * noise**2
+    return np.asarray(clear & (squares > (ADRIFT_ALIGNMENT * sizes) ** 2))
+
+
+def _log_growth(seen: Floats, noise: Floats, adrift: Bools) -> Floats:
     """Each cell's change in log spread, drawn towards the change that all cells share."""
-    precisions = 1 / (noise**2 + OWN_STRAY**2)
+    strays = np.where(adrift, ADRIFT_STRAY, OWN_STRAY) ** 2
+    precisions = 1 / (noise**2 + strays)
     shared = precisions @ seen / (precisions.sum() + SHARED_STRAY**-2)
-    growth = shared + OWN_STRAY**2 * precisions * (seen - shared)
+    expected = shared + ADRIFT_GROWTH * adrift
+    growth = expected + strays * precisions * (seen - expected)
     return np.asarray(np.clip(growth, -LOG_RANGE, LOG_RANGE))
 
 

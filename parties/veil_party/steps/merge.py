@@ -66,7 +66,7 @@ def merged(groups: Groups, centres: Floats, variances: Floats, rng: np.random.Ge
 def reassigned(centres: Groups, variances: Floats, rng: np.random.Generator) -> Groups:
     """Where two centres do the work of one, one of them goes to split the costliest cell."""
     for _ in range(1 + len(centres) // CENTRES_PER_MOVE if len(centres) > 2 else 0):
-        fewer, loss = _one_fewer(centres)
+        fewer, loss = _one_fewer(centres, hope=0)
         gains = SPLIT_GAIN * fewer.sizes * fewer.spreads**2 / within_rank(variances, fewer)
         gains[-1] = 0  # the pair that was just joined
         if gains.max() <= loss:
@@ -76,14 +76,15 @@ def reassigned(centres: Groups, variances: Floats, rng: np.random.Generator) -> 
 
 
 def reduced(centres: Groups, k: int) -> Groups:
+    """Only k of them. A doubtful centre counts as far off as it may yet turn out to be."""
     while len(centres) > k:
-        centres, _ = _one_fewer(centres)
+        centres, _ = _one_fewer(centres, hope=1)
     return centres
 
 
-def _one_fewer(centres: Groups) -> tuple[Groups, float]:
+def _one_fewer(centres: Groups, hope: float) -> tuple[Groups, float]:
     """With the cheapest pair joined and put last, and what that costs."""
-    costs = merging_costs(centres.points, centres.sizes)
+    costs = merging_costs(centres.points, centres.sizes, hope * centres.doubts.sum(axis=1))
     in_pair = np.isin(np.arange(len(centres)), np.unravel_index(costs.argmin(), costs.shape))
     pair = centres[in_pair]
     size = pair.sizes.sum(keepdims=True)

@@ -5,34 +5,70 @@ from dataclasses import replace
 
 import numpy as np
 
+from veil_core.arrays import Bools, Floats
 from veil_core.kernel import nearest
+from veil_party.budget import Budget
 from veil_party.estimation.estimates import likely_counts
 from veil_party.gate.queries import LOG_RANGE, CellOffsets, side_weight
+from veil_party.steps.groups import GROWING
 from veil_party.steps.lloyd import Groups, Stepper, joined, within_rank
 
 SMALL_CLUSTER = 0.01  # of the rows
+MOST_CLUSTERS = 15  # among more, such a cluster is not small, and the groups show it
 SIGNAL = 5.5  # such a cluster's size over the noise, at which it can be told from chance
 LEAST_SHARE, MOST_PART = 0.01, 0.3
 # A Gaussian has about one row in a hundred beyond 1 + this / √rank spreads.
 FAR = 2.0
-USUAL_DISTANCE, DISTANCE_STRAY = 1.5, 0.4  # of strays, in units of the least, and of its log
-COUNT_WEIGHT, DISTANCE_WEIGHT = 0.5, 0.25
+USUAL_DISTANCE, DISTANCE_STRAY = 1.5, 0.5  # of strays, in units of the least, and of its log
+COUNT_WEIGHT, DISTANCE_WEIGHT = 0.4, 0.35
 CENTRES_PER_FIND = 5
+LEAD_MARGIN, RUNG_MARGIN = 2.0, 3.2  # in deviations of the noise
+RANGING_PART = 0.75  # of the search's share
+RUNGS, RUNG_SPREAD = 7, 0.35
+COUNTING = replace(GROWING, count_weight=10)
 OUTLIER_DOUBT = 0.25  # of its squared distance
 
 
-def search_share(stepper: Stepper, rows: float, available: float) -> float:
+def search_share(budget: Budget, rows: float, k: int, available: float) -> float:
     """What the search needs, or 0 if it cannot have even half of that."""
-    needed = (SIGNAL * stepper.budget.noise(1) / (SMALL_CLUSTER * rows)) ** 2
+    needed = (SIGNAL * budget.noise(1) / (SMALL_CLUSTER * rows)) ** 2
     share = min(max(needed, LEAST_SHARE), MOST_PART * available)
-    return share if share >= needed / 2 else 0.0
+    return share if share >= needed / 2 and 1 < k <= MOST_CLUSTERS else 0.0
 
 
-def with_candidates(stepper: Stepper, centres: Groups, groups: Groups, share: float) -> Groups:
-    """The centres, and a few places where a small cluster may lie. A further step must tell."""
-    count = 1 + len(centres) // CENTRES_PER_FIND
-    strays = _strays(stepper, centres, share)
-    return joined(joined(centres, strays[np.arange(count)]), _outlying(groups, centres))
+def with_candidates(
+    stepper: Stepper, centres: Groups, groups: Groups, share: float, farthest: float
+) -> Groups:
+    """The centres, and a few places where a small cluster may lie. Further steps must tell.
+
+    It spends `share`, and more if it has a lead. No row lies beyond `farthest` from the origin.
+    """
+    strays, clear = _strays(stepper, centres, share)
+    best = np.argsort(-strays.sizes * centres.spreads)[: 1 + len(centres) // CENTRES_PER_FIND]
+    candidates = joined(strays[best], _outlying(groups, centres))
+    if clear[best[0]]:
+        ladder = _ladder(centres.points[best[0]], strays[best[:1]], farthest)
+        known = joined(centres, candidates)
+        candidates = joined(candidates, _occupied(stepper, known, ladder, RANGING_PART * share))
+    return joined(centres, candidates)
+
+
+def _ladder(centre: Floats, stray: Groups, farthest: float) -> Groups:
+    """Places ever farther along the line from a centre through its strays."""
+    offsets = np.outer(2.0 ** np.arange(1, RUNGS + 1), stray.points[0] - centre)
+    spreads = np.hypot(RUNG_SPREAD * np.linalg.norm(offsets, axis=1), stray.spreads)
+    doubts = np.outer(spreads**2, np.full(len(centre), 1 / len(centre)))
+    rungs = Groups(centre + offsets, np.repeat(stray.sizes, RUNGS), spreads, doubts)
+    return rungs[np.linalg.norm(rungs.points, axis=1) < farthest]
+
+
+def _occupied(stepper: Stepper, known: Groups, rungs: Groups, share: float) -> Groups:
+    """The rungs that rows are clearly nearest to. Clipped offsets cannot tell how far rows are."""
+    if not len(rungs):
+        return rungs
+    step = stepper.step(joined(known, rungs), COUNTING, share)
+    counts = step.counts[len(known) :]
+    return replace(rungs, sizes=counts)[counts > RUNG_MARGIN * step.count_noise]
 
 
 def _outlying(groups: Groups, centres: Groups) -> Groups:
@@ -43,8 +79,8 @@ def _outlying(groups: Groups, centres: Groups) -> Groups:
     return groups[np.argmax(squares / centres.spreads[cells] ** 2, keepdims=True)]
 
 
-def _strays(stepper: Stepper, centres: Groups, share: float) -> Groups:
-    """For each cell, the place that its distant rows point to. The weightiest comes first."""
+def _strays(stepper: Stepper, centres: Groups, share: float) -> tuple[Groups, Bools]:
+    """For each cell, the place that its distant rows point to, and whether they clearly do."""
     width = len(stepper.variances)
     least = centres.spreads * (1 + FAR / math.sqrt(within_rank(stepper.variances, centres)))
     query = CellOffsets(
@@ -80,4 +116,4 @@ def _strays(stepper: Stepper, centres: Groups, share: float) -> Groups:
         spreads=np.sqrt(centres.spreads**2 + square_errors),
         doubts=np.repeat(square_errors[:, None] / width, width, axis=1),
     )
-    return found[np.argsort(-sizes * least)]
+    return found, aligned**2 > LEAD_MARGIN * math.sqrt(2 * width) * noise**2
