@@ -150,11 +150,10 @@ class Supervisor:
         if status == 0:
             assert name != COORDINATOR or self._is_over, "the coordinator ended by itself"
             self.finished.add(name)
-            return
-        assert self.away and name in dict(self.errors), (
-            f"{name} ended with status {status}: {self.errors}"
-        )
-        if set(self._running) == {COORDINATOR}:  # do as the error says
+        else:
+            is_clear = self.away and name in dict(self.errors)
+            assert is_clear, f"{name} ended with status {status}: {self.errors}"
+        if self.away and self.errors and set(self._running) == {COORDINATOR}:  # do as they say
             self.away = None
             for party in self._study.roster:
                 self._start(party)
