@@ -187,7 +187,7 @@ ROWS = "".join(f"{n},{n % 7},a\n" for n in range(10, 20))
         ("", "is empty"),
         ("x,y\n" + "1" * 13_000_000, "has a line over"),
         ("x," * 30_000 + "y\n", "more than 20,000 columns"),
-        (gzip.compress(b"x,y\n1,2\n"), "without compression"),
+        (gzip.compress(b"x,y\n1,2\n", mtime=0), "without compression"),
         (b"PAR1\x15\x00 cut short", "damaged or cut short"),
         (b"PK\x03\x04 cut short", "not a workbook"),
     ],
