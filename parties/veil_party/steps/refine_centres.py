@@ -8,10 +8,10 @@ import numpy as np
 
 from veil_core.arrays import Floats
 from veil_party.estimation.estimates import effective_rank, left_by_clipping
-from veil_party.steps.groups import rounds_for
-from veil_party.steps.lloyd import Groups, Step, Stepper, Stride
+from veil_party.steps.groups import MOST_ROUNDS, rounds_for
+from veil_party.steps.lloyd import Groups, Step, Stepper, Stride, joined
 from veil_party.steps.merge import best_centres, merged, reassigned, reduced
-from veil_party.steps.strays import search_share, with_candidates
+from veil_party.steps.strays import find_candidates, promising, search_share
 
 APPROACHING = Stride(
     radius=0.43, count_weight=0.27, distance_weight=0.42, drift=0.22, memory=0.9, size_firmness=10
@@ -22,7 +22,8 @@ LEAST_SIGNAL = 2.5  # a cluster's size over the noise in its sums, below which o
 # Candidates for a small cluster are uncertain of their size, so these steps count more closely.
 CHECKING = replace(APPROACHING, count_weight=0.5, size_firmness=3)
 CHECKING_PARTS = (0.25, 0.25)
-FEWEST_AFTER_SEARCH = 2
+FIRST_OPTIMISM = 6.0  # before it is checked, a candidate lies short of its rows
+FEWEST_AFTER_SEARCH = 3
 MEAN_BIAS = 0.02  # clipping leaves this much of the variance as squared error in the mean
 
 
@@ -38,16 +39,16 @@ def refine_centres(
     budget, variances, k = stepper.budget, stepper.variances, len(start)
     reserved = budget.left - share
     centres = merged(groups, best_centres(groups, start, variances, rng), variances, rng)
-    searching = search_share(budget, centres.sizes.sum(), k, share)
-    if searching:
-        centres = with_candidates(stepper, centres, groups, searching, farthest)
-        for step_share in (budget.left - reserved) * np.array(CHECKING_PARTS):
-            centres = stepper.step(centres, CHECKING, step_share).groups
-        centres, share = reduced(centres, k), budget.left - reserved
-    rounds = _rounds(stepper, centres, share)
-    if searching:  # a small cluster's centre learns nothing from many faint steps
+    most_rounds = MOST_ROUNDS
+    if searching := search_share(budget, centres.sizes.sum(), k, share):
+        candidates = find_candidates(stepper, centres, groups, searching, farthest)
+        if candidates := promising(centres, candidates, FIRST_OPTIMISM):
+            centres = _checked(stepper, centres, candidates, budget.left - reserved)
+        share = budget.left - reserved
+        # A small cluster's centre learns nothing from many faint steps.
         faintest = centres.sizes.min() / budget.noise(share) / LEAST_SIGNAL
-        rounds = min(rounds, max(FEWEST_AFTER_SEARCH, int(faintest**2 / len(variances))))
+        most_rounds = max(FEWEST_AFTER_SEARCH, int(faintest**2 / len(variances)))
+    rounds = min(_rounds(stepper, centres, share), most_rounds)
     return _settle(stepper, centres, share, rounds, lambda each: reassigned(each, variances, rng))
 
 
@@ -57,6 +58,16 @@ def follow_centres(
     """Lloyd steps alone, so that an earlier model's clusters stay the same clusters."""
     centres = merged(groups, start, stepper.variances, rng)
     return _settle(stepper, centres, share, _rounds(stepper, centres, share), lambda each: each)
+
+
+def _checked(stepper: Stepper, centres: Groups, candidates: Groups, available: float) -> Groups:
+    """As many centres as before. A candidate that proves itself replaces the least needed."""
+    k, together = len(centres), joined(centres, candidates)
+    for part in CHECKING_PARTS:
+        together = stepper.step(together, CHECKING, part * available).groups
+    is_centre = np.arange(len(together)) < k
+    centres, candidates = together[is_centre], together[~is_centre]
+    return reduced(joined(centres, promising(centres, candidates)), k)
 
 
 def _rounds(stepper: Stepper, centres: Groups, share: float) -> int:

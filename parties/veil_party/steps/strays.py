@@ -7,6 +7,7 @@ import numpy as np
 
 from veil_core.arrays import Bools, Floats
 from veil_core.kernel import nearest
+from veil_core.swaps import merging_costs
 from veil_party.budget import Budget
 from veil_party.estimation.estimates import likely_counts
 from veil_party.gate.queries import LOG_RANGE, CellOffsets, side_weight
@@ -26,6 +27,7 @@ LEAD_MARGIN, RUNG_MARGIN = 2.0, 3.2  # in deviations of the noise
 RANGING_PART = 0.75  # of the search's share
 RUNGS, RUNG_SPREAD = 7, 0.35
 COUNTING = replace(GROWING, count_weight=10)
+LOW_STAKE, MOST_CAUTION = 0.11, 4.0  # a share of the whole cost, and a factor on the loss
 OUTLIER_DOUBT = 0.25  # of its squared distance
 
 
@@ -36,10 +38,10 @@ def search_share(budget: Budget, rows: float, k: int, available: float) -> float
     return share if share >= needed / 2 and 1 < k <= MOST_CLUSTERS else 0.0
 
 
-def with_candidates(
+def find_candidates(
     stepper: Stepper, centres: Groups, groups: Groups, share: float, farthest: float
 ) -> Groups:
-    """The centres, and a few places where a small cluster may lie. Further steps must tell.
+    """A few places where a small cluster may lie. Further steps must tell.
 
     It spends `share`, and more if it has a lead. No row lies beyond `farthest` from the origin.
     """
@@ -50,7 +52,19 @@ def with_candidates(
         ladder = _ladder(centres.points[best[0]], strays[best[:1]], farthest)
         known = joined(centres, candidates)
         candidates = joined(candidates, _occupied(stepper, known, ladder, RANGING_PART * share))
-    return joined(centres, candidates)
+    return candidates
+
+
+def promising(centres: Groups, candidates: Groups, optimism: float = 1.0) -> Groups:
+    """The candidates that would save more than giving up a centre costs.
+
+    Noise can feign a candidate, so the more is at stake, the more it must promise.
+    """
+    loss = merging_costs(centres.points, centres.sizes).min()
+    stake = loss / (centres.sizes @ centres.spreads**2)
+    gaps = candidates.points - centres.points[nearest(candidates.points, centres.points)]
+    savings = candidates.sizes * (gaps**2 + candidates.doubts).sum(axis=1)
+    return candidates[optimism * savings > loss * min(1 + (stake / LOW_STAKE) ** 2, MOST_CAUTION)]
 
 
 def _ladder(centre: Floats, stray: Groups, farthest: float) -> Groups:
