@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deploy.supervisor import LINK, PATIENCE, Fault, Supervisor
+from deploy.supervisor import LINK, Fault, Supervisor
 from fixtures import blobs, cube_study
 from veil_core.envelopes import COORDINATOR
 from veil_core.transport import HASH_SHOWN
@@ -38,6 +38,7 @@ from veilcluster.rehearsal.staging import stage
 LEAD, SHIFTER, OTHER = NAMES = ("lead", "shifter", "other")
 ROWS = 150
 EPSILONS = (2.0, 8.0, 32.0)  # seeds take turns, since the budget decides the steps and rounds
+LINGER_SECONDS = 40  # Ray's workers take a moment to notice a death; its agents would take a minute
 IN_MEMORY = "/dev/shm"  # SIGKILL loses nothing that was written, so a disk would only slow it
 LAZY_IMPORTS = (
     *("encodings.idna", "grpc._channel", "grpc._simple_stubs", "rich.status"),
@@ -154,7 +155,7 @@ def check(folder, study, case, run):
 
 
 def check_nothing_runs():
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + LINGER_SECONDS
     while left := _session_members(os.getpid()) - {os.getpid()}:
         assert time.monotonic() < deadline, f"left running: {left}"
         time.sleep(0.1)

@@ -11,6 +11,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
+from veil_coordinator.on_ray.agents import agent_reaper
 from veil_coordinator.on_ray.quiet import private_folder, quieten
 from veil_coordinator.relay.logs import log
 from veil_core.errors import InputError, StudyFailed
@@ -84,7 +85,7 @@ def _node(own: str, cpus: int | None, ports: range, settings: dict[str, Any]) ->
     from ray._private.parameter import RayParams
     from ray.exceptions import AuthenticationError
 
-    with private_folder() as folder:
+    with private_folder() as folder, agent_reaper() as watch_agents:
         parameters = RayParams(
             node_ip_address=own,
             num_cpus=cpus,
@@ -102,6 +103,7 @@ def _node(own: str, cpus: int | None, ports: range, settings: dict[str, Any]) ->
         except RuntimeError as error:  # such as another release of Ray or Python
             raise StudyFailed(f"this Ray node could not start: {error}") from None
         try:
+            watch_agents()
             yield node
         finally:
             node.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from veil_coordinator.on_ray.agents import agent_reaper
 from veil_coordinator.on_ray.nodes import OBJECT_STORE_BYTES, coordinator_node
 from veil_coordinator.on_ray.quiet import private_folder, quieten
 
@@ -20,9 +21,11 @@ def ray_running(address: str | None) -> Iterator[None]:
         settings = _embedded(stack) if address is None else _in_cluster(stack, address)
         import ray
 
+        watch_agents = stack.enter_context(agent_reaper())
         stack.callback(ray.shutdown)
         on_terminate = signal.getsignal(signal.SIGTERM)
         ray.init(**settings, logging_level=logging.ERROR, log_to_driver=False)
+        watch_agents()
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # `init` replaced it
         yield
