@@ -1,6 +1,7 @@
 """Vertical studies: the centres' cost beside plain K-means, and the time to intersect ids.
 
-Usage: python benchmarks/vertical.py FOLDER_OF_TABLES [RUNS]
+    python benchmarks/vertical.py FOLDER_OF_TABLES    # accuracy
+    python benchmarks/vertical.py                     # time
 """
 
 import subprocess
@@ -79,11 +80,14 @@ def whole_study_seconds() -> float:
         return time.perf_counter() - start
 
 
-def main(folder: str, runs: str = "10") -> None:
+def main(folder: str | None = None) -> None:
+    if folder is None:
+        print(f"Two parties of {IDS:,} ids, the whole study: {whole_study_seconds():.0f} s")
+        return
+    cases = [(name, 2, 10) for name in TUNED] + [(name, 2, 3) for name in HELD_OUT]
     print("| Table | Parties | Cost above plain | Adjusted Rand | Labels right | Stated |")
-    for name, parties in [*((n, 2) for n in TUNED + HELD_OUT), ("dry_bean", 3), ("pendigits", 3)]:
-        print(accuracy(Path(folder, f"{name}.csv"), parties, int(runs)), flush=True)
-    print(f"Two parties of {IDS:,} ids, the whole study: {whole_study_seconds():.0f} s")
+    for name, parties, runs in [*cases, ("dry_bean", 3, 3), ("pendigits", 3, 3)]:
+        print(accuracy(Path(folder, f"{name}.csv"), parties, runs), flush=True)
 
 
 if __name__ == "__main__":
