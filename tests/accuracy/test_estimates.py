@@ -6,6 +6,8 @@ from veil_core.kmeans import lloyd
 from veil_core.swaps import with_swaps
 from veil_party.estimation.covariance import denoised
 from veil_party.estimation.estimates import likely_counts, trust_in
+from veil_party.steps.lloyd import Groups
+from veil_party.steps.merge import absorbing
 
 
 def test_counts_stay_positive_and_follow_clear_evidence():
@@ -31,6 +33,14 @@ def test_denoising_finds_the_axis_of_a_few_columns_among_many_idle_ones():
     plain_error = 1 - (np.linalg.eigh(scatter)[1][:, -1] @ axis) ** 2
     assert 1 - (axes[:, variances.argmax()] @ axis) ** 2 < plain_error / 3
     assert variances.max() == pytest.approx(0.8, rel=0.15)
+
+
+def test_a_centre_gets_back_the_rows_of_a_rejected_candidate():
+    points, sizes = np.array([[0.0], [10], [12]]), np.array([900.0, 100, 300])
+    groups = Groups(points, sizes, np.ones(3), np.zeros((3, 1)))
+    centres = absorbing(groups[sizes != 300], groups[sizes == 300])
+    assert centres.sizes.tolist() == [900, 400]
+    assert centres.points.ravel().tolist() == [0, 11.5]
 
 
 def test_swaps_leave_a_local_optimum():

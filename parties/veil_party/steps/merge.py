@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from veil_core.arrays import Floats, Ints
+from veil_core.arrays import Bools, Floats, Ints
 from veil_core.kernel import LocalRows, nearest
 from veil_core.kmeans import kmeans, lloyd
 from veil_core.swaps import merging_costs, with_swaps
@@ -82,14 +82,28 @@ def reduced(centres: Groups, k: int) -> Groups:
     return centres
 
 
+def absorbing(centres: Groups, others: Groups) -> Groups:
+    """Each of the others gives its rows to the nearest centre.
+
+    A centre that was left believing itself small would overshoot when those rows came back.
+    """
+    both = joined(centres, others)
+    owners = np.concatenate([np.arange(len(centres)), nearest(others.points, centres.points)])
+    return _pooled(both, np.arange(len(centres))[:, None] == owners)
+
+
+def _pooled(groups: Groups, members: Bools) -> Groups:
+    """One group for each row of `members`."""
+    sizes = members @ groups.sizes
+    shares = members * groups.sizes / sizes[:, None]
+    return Groups(shares @ groups.points, sizes, shares @ groups.spreads, shares**2 @ groups.doubts)
+
+
 def _one_fewer(centres: Groups, hope: float) -> tuple[Groups, float]:
     """With the cheapest pair joined and put last, and what that costs."""
     costs = merging_costs(centres.points, centres.sizes, hope * centres.doubts.sum(axis=1))
     in_pair = np.isin(np.arange(len(centres)), np.unravel_index(costs.argmin(), costs.shape))
-    pair = centres[in_pair]
-    size = pair.sizes.sum(keepdims=True)
-    shares = pair.sizes[None] / size
-    one = Groups(shares @ pair.points, size, shares @ pair.spreads, shares**2 @ pair.doubts)
+    one = _pooled(centres, in_pair[None])
     return joined(centres[~in_pair], one), float(costs.min())
 
 

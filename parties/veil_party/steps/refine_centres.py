@@ -10,7 +10,7 @@ from veil_core.arrays import Floats
 from veil_party.estimation.estimates import effective_rank, left_by_clipping
 from veil_party.steps.groups import MOST_ROUNDS, rounds_for
 from veil_party.steps.lloyd import Groups, Step, Stepper, Stride, joined
-from veil_party.steps.merge import best_centres, merged, reassigned, reduced
+from veil_party.steps.merge import absorbing, best_centres, merged, reassigned, reduced
 from veil_party.steps.strays import find_candidates, promising, search_share
 
 APPROACHING = Stride(
@@ -42,7 +42,7 @@ def refine_centres(
     most_rounds = MOST_ROUNDS
     if searching := search_share(budget, centres.sizes.sum(), k, share):
         candidates = find_candidates(stepper, centres, groups, searching, farthest)
-        if candidates := promising(centres, candidates, FIRST_OPTIMISM):
+        if candidates := candidates[promising(centres, candidates, FIRST_OPTIMISM)]:
             centres = _checked(stepper, centres, candidates, budget.left - reserved)
         share = budget.left - reserved
         # A small cluster's centre learns nothing from many faint steps.
@@ -67,7 +67,8 @@ def _checked(stepper: Stepper, centres: Groups, candidates: Groups, available: f
         together = stepper.step(together, CHECKING, part * available).groups
     is_centre = np.arange(len(together)) < k
     centres, candidates = together[is_centre], together[~is_centre]
-    return reduced(joined(centres, promising(centres, candidates)), k)
+    proven = promising(centres, candidates)
+    return reduced(joined(absorbing(centres, candidates[~proven]), candidates[proven]), k)
 
 
 def _rounds(stepper: Stepper, centres: Groups, share: float) -> int:

@@ -55,8 +55,8 @@ def find_candidates(
     return candidates
 
 
-def promising(centres: Groups, candidates: Groups, optimism: float = 1.0) -> Groups:
-    """The candidates that would save more than giving up a centre costs.
+def promising(centres: Groups, candidates: Groups, optimism: float = 1.0) -> Bools:
+    """Which candidates would save more than giving up a centre costs.
 
     Noise can feign a candidate, so the more is at stake, the more it must promise.
     """
@@ -64,7 +64,8 @@ def promising(centres: Groups, candidates: Groups, optimism: float = 1.0) -> Gro
     stake = loss / (centres.sizes @ centres.spreads**2)
     gaps = candidates.points - centres.points[nearest(candidates.points, centres.points)]
     savings = candidates.sizes * (gaps**2 + candidates.doubts).sum(axis=1)
-    return candidates[optimism * savings > loss * min(1 + (stake / LOW_STAKE) ** 2, MOST_CAUTION)]
+    caution = min(1 + (stake / LOW_STAKE) ** 2, MOST_CAUTION)
+    return np.asarray(optimism * savings > caution * loss)
 
 
 def _ladder(centre: Floats, stray: Groups, farthest: float) -> Groups:
