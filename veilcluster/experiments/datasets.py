@@ -75,7 +75,8 @@ def read_dataset(path: Path, label: str, format: TableFormat | None = None) -> D
     format = format or TableFormat()
     draft = draft_columns([path], Table(), exclude=(label,), format=format)
     names = read_text_column(path, label, draft.table, format=format)
-    known, classes = np.unique(names, return_inverse=True)
+    # As a list, because sorting NumPy's variable-width text can crash the process.
+    known, classes = np.unique(names.tolist(), return_inverse=True)
     columns = {
         name: column.model_copy(update={"from_data": False})
         for name, column in draft.columns.items()

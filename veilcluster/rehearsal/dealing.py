@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +45,11 @@ def pool(tables: list[Path], study: Study, options: Options) -> Originals:
         labels = [_label_of(table, settings, options) for table in tables if options.label]
     if 0 < len(rows) < study.clustering.k[1]:
         raise InputError(f"{len(rows)} rows cannot form {study.clustering.k[1]} clusters; lower k")
-    return Originals(
-        rows, np.unique(np.concatenate(labels), return_inverse=True)[1] if labels else None
-    )
+    if not labels:
+        return Originals(rows, None)
+    texts = np.concatenate(labels)
+    classes = _numbered(texts)
+    return Originals(rows, np.array([classes[text] for text in texts.tolist()], int))
 
 
 def _joined(tables: list[Path], study: Study, options: Options) -> tuple[Floats, list[Texts]]:
@@ -57,16 +58,20 @@ def _joined(tables: list[Path], study: Study, options: Options) -> tuple[Floats,
         name: read_table(table, study.at(name), {}, options.reading)
         for name, table in zip(study.holdings, tables, strict=True)
     }
-    ids = {name: np.asarray(site.ids) for name, site in sites.items()}
-    common = reduce(np.intersect1d, ids.values())
-    places = {
-        name: np.intersect1d(own, common, return_indices=True)[1] for name, own in ids.items()
-    }
+    rows_by_id = {name: _numbered(np.asarray(site.ids)) for name, site in sites.items()}
+    first, *others = rows_by_id.values()
+    common = [person for person in first if all(person in known for known in others)]
+    places = {name: [own[person] for person in common] for name, own in rows_by_id.items()}
     rows = np.empty((len(common), study.encoding.width), np.float32)
     for name, site in sites.items():
         rows[:, study.coordinates_of(name)] = site.features[places[name]]
-    first = next(iter(places.values()))
-    return rows, [_label_of(tables[0], study.table, options)[first]] if options.label else []
+    in_first = next(iter(places.values()))
+    return rows, [_label_of(tables[0], study.table, options)[in_first]] if options.label else []
+
+
+def _numbered(texts: Texts) -> dict[str, int]:
+    """A number for each distinct text. NumPy's own sort of such text can crash the process."""
+    return {text: number for number, text in enumerate(dict.fromkeys(texts.tolist()))}
 
 
 def _label_of(table: Path, settings: Table, options: Options) -> Texts:
