@@ -69,7 +69,7 @@ def _square_correlations(scatter: Floats, noise: float, variances: Floats) -> Fl
     errors = (each * products + noise**2 / 2 for each in SQUARE_CORRELATIONS)
     fits = [-0.5 * (scatter**2 / each + np.log(each)).sum(axis=1, where=others) for each in errors]
     chances = posterior(np.column_stack(fits), SQUARE_CORRELATION_ODDS, FACTOR_FIRMNESS)
-    return np.exp(chances @ np.log(SQUARE_CORRELATIONS))
+    return np.asarray(np.exp(chances @ np.log(SQUARE_CORRELATIONS)))
 
 
 def _shrunk_surprises(surprises: Floats, edge: float) -> Floats:

@@ -32,7 +32,7 @@ def likely_counts(seen: ArrayLike, noise: float, expected: ArrayLike, firmness: 
     half = (np.asarray(seen) - pull / np.asarray(expected)) / 2
     root = np.sqrt(half**2 + pull)
     # Both branches solve the same quadratic; each avoids the other's cancellation.
-    return np.where(half > 0, half + root, pull / (root + np.abs(half)))
+    return np.asarray(np.where(half > 0, half + root, pull / (root + np.abs(half))))
 
 
 def posterior(log_likelihoods: Floats, odds: Floats, firmness: float) -> Floats:

@@ -168,7 +168,7 @@ def _shared_move(moves: Floats, variances: Floats, prior: float) -> Floats:
         return np.zeros(moves.shape[1])
     errors = 1 / (1 / variances).sum(axis=0, keepdims=True)
     seen = (moves / variances).sum(axis=0) * errors
-    return seen * trust_in(seen, errors, np.full(seen.shape, prior))
+    return np.asarray(seen * trust_in(seen, errors, np.full(seen.shape, prior)))
 
 
 def _adrift(offsets: Floats, sizes: Floats, noise: float) -> Bools:
