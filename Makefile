@@ -8,8 +8,9 @@ WITH_VDK := .venv/.with-vdk
 demo: $(INSTALLED)
 	$(BIN)/veilcluster demo
 
+# Idle BLAS threads spin, and would starve the other worker.
 test: $(WITH_VDK)
-	$(BIN)/pytest -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

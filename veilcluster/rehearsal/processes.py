@@ -65,7 +65,8 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | {"TMPDIR": str(folder)},
+                # The roles share this machine's cores, on which idle BLAS threads would spin.
+                env=os.environ | {"TMPDIR": str(folder), "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C reaches only the parent, which then tidies up
             )
         threading.Thread(target=self._listen, args=(events,), daemon=True).start()

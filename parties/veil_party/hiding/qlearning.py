@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr, softmax
+from threadpoolctl import threadpool_limits
 
 from veil_core.arrays import Floats, Ints
 from veil_party.hiding.environment import Environment, State
@@ -59,6 +60,8 @@ def play(environment: Environment, weights: Weights, rng: np.random.Generator) -
     return np.array(environment.deleted, np.int64)
 
 
+# The matrices are small. More threads gain nothing, and on a busy machine they spin for minutes.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def train(environment: Environment, rng: np.random.Generator) -> tuple[Weights, list[Episode]]:
     weights, optimiser = initial_weights(rng), Adam()
     memory: deque[_Experience] = deque(maxlen=MEMORY)
