@@ -30,14 +30,14 @@ PARTIES, ROWS = 1000, 10**9  # the study that is predicted
 
 
 def measured(folder, arguments):
-    """Seconds, and the peak resident megabytes of the largest process."""
+    """Seconds, and the peak resident megabytes of the largest process, this one included."""
     began = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([*VEILCLUSTER, *arguments], cwd=folder, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {' '.join(arguments)}")
-    return f"{time.perf_counter() - began:6.1f} s {usage.ru_maxrss / 1e3:6.0f} MB"
+    return time.perf_counter() - began, usage.ru_maxrss / 1e3
 
 
 def shapes():
@@ -46,7 +46,8 @@ def shapes():
             arguments = write_sites(
                 Path(folder), blob_study(columns, k), blobs(count, columns, k), 3
             )
-            print(f"{count:10,} × {columns:3}, k={k:3}", measured(folder, arguments), flush=True)
+            seconds, _ = measured(folder, arguments)
+            print(f"{count:10,} × {columns:3}, k={k:3} {seconds:6.1f} s", flush=True)
 
 
 def memory():
@@ -62,7 +63,8 @@ def memory():
             "1",
             "--no-compare",
         ]
-        print(f"One party of {LARGE_SITE:,} × 16", measured(folder, arguments), flush=True)
+        seconds, megabytes = measured(folder, arguments)
+        print(f"One party of {LARGE_SITE:,} × 16: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
 
 
 class TimedStudy(DirectStudy):
@@ -99,26 +101,25 @@ def figures(masking, parties, rows_each):
 
 
 def model():
-    """Fit a + b · rows of a site + c · parties. Traffic is fitted per party."""
+    """Fit a + b · a site's rows + c · parties + d · all rows, with rows in millions."""
+
+    def terms(parties, rows_each):
+        return 1, rows_each / 1e6, parties, parties * rows_each / 1e6
+
     runs = [(3, 50_000), (3, 500_000), (10, 50_000), (30, 50_000)]
-    design, asked = (
-        np.array([(1, rows, parties) for parties, rows in runs]),
-        (1, ROWS / PARTIES, PARTIES),
-    )
+    design = np.array([terms(*run) for run in runs])
     figures("groups", 2, 1000)  # loads the compiled code
     for masking in ("groups", "joint", "rows"):
         seen = np.array([figures(masking, *run) for run in runs])
         seen[:, 3] /= design[:, 2]
         names = "party s", "lead s", "coordinator s", "MB per party"
         for name, column in zip(names, seen.T, strict=True):
-            a, b, c = terms = nnls(design.astype(float), column)[0]
-            print(
-                f"{masking:7}{name:14} {a:.2f} + {b * 1e6:.2f} per million rows + {c:.4f} per party"
-                f" → {terms @ asked:,.1f}; measured {column.round(2).tolist()}",
-                flush=True,
-            )
+            used = 4 if name == "coordinator s" else 3  # nobody else handles all the rows
+            fitted = nnls(design[:, :used], column)[0]
+            ahead = fitted @ terms(PARTIES, ROWS / PARTIES)[:used]
+            print(f"{masking:7}{name:14}{fitted.round(4)} → {ahead:,.1f}; saw {column.round(2)}")
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("shapes", "memory", "model"):
+    for part in sys.argv[1:] or ("memory", "shapes", "model"):  # memory first, while this is small
         {"shapes": shapes, "memory": memory, "model": model}[part]()

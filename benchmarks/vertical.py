@@ -1,7 +1,7 @@
 """Vertical studies: the centres' cost beside plain K-means, and the time to intersect ids.
 
-    python benchmarks/vertical.py FOLDER_OF_TABLES    # accuracy
-    python benchmarks/vertical.py                     # time
+python benchmarks/vertical.py FOLDER_OF_TABLES    # accuracy
+python benchmarks/vertical.py                     # time
 """
 
 import subprocess

@@ -76,17 +76,21 @@ class Model(Message):
         centres = _Search(self.prepared(self.centres))
         # Single precision halves the time, and can only mistake a unit for one right beside it.
         units = _Search(self.prepared(self.map.units.astype(np.float32))) if self.map else None
-        found: defaultdict[str, list[Ints]] = defaultdict(list)
-        for part in _parts(rows):
-            points = self.prepared(part)
-            found["cluster"].append(clusters := centres.nearest(points))
+        # Small integers, filled in place: a large site has little memory to spare.
+        found: defaultdict[str, Ints] = defaultdict(lambda: np.empty(len(rows), np.int16))
+        for number, part in enumerate(_parts(rows)):
+            points, here = (
+                self.prepared(part),
+                slice(number * BATCH_ROWS, (number + 1) * BATCH_ROWS),
+            )
+            found["cluster"][here] = clusters = centres.nearest(points)
             if self.map and units:
-                found["som_cluster"].append(self.map.clusters[units.nearest(points)])
+                found["som_cluster"][here] = self.map.clusters[units.nearest(points)]
             if flag_misfits and self.limits is not None:
                 offsets = points - centres.prototypes[clusters]
                 far = np.einsum("ij,ij->i", offsets, offsets) > self.limits[clusters] ** 2
-                found["fits_no_cluster"].append((far | np.isnan(part).all(axis=1)).view(np.int8))
-        return {name: np.concatenate(parts) for name, parts in found.items()}
+                found["fits_no_cluster"][here] = far | np.isnan(part).all(axis=1)
+        return dict(found)
 
 
 class _Search:
