@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py FOLDER [SCENARIO...] [--runs N] [--tables NAME...]
 
-FOLDER holds data/clusters/*.csv and accuracy/peers.csv. docs/accuracy.md explains the measure.
+FOLDER holds data/clusters/*.csv and accuracy/peers.csv. docs/benchmarks.md explains the measure.
 """
 
 import argparse
