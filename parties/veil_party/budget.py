@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from veil_core.arrays import Floats, Ints
 from veil_core.findings import Release, Slot
 from veil_core.study import Study
-from veil_party.gate.gate import WHOLE, bound, sum_scale
+from veil_party.gate.gate import WHOLE, Gate, bound, sum_scale
 from veil_party.gate.queries import SumQuery
 
 # Stands for no noise at all, so that formulas need no special case.
@@ -72,3 +72,12 @@ class Budget:
         by_site = {name: term / bound(query) for name, term in readable.items()}
         noise = self.own_noise(parts / WHOLE) * (len(terms) / self._honest_parties) ** 0.5
         return Answer(total / bound(query), noise, by_site)
+
+
+def own_budget(study: Study, name: str, gate: Gate, parts: int = WHOLE) -> Budget:
+    """For what one site releases by itself, which always carries the full noise."""
+
+    def own_sums(step: str, query: SumQuery, share: int) -> dict[str, Ints]:
+        return {name: gate.sums(step, query, share, pooled=False)}
+
+    return Budget(study, own_sums, parties=1, honest_parties=1, parts=parts)

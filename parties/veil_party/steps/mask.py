@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from veil_core.arrays import Floats, Ints
+from veil_core.arrays import Floats
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import ProtocolError
 from veil_core.findings import Cloud
 from veil_core.job_messages import POINTS, Points
 from veil_core.study import Study
-from veil_party.budget import Budget
+from veil_party.budget import own_budget
 from veil_party.gate.gate import WHOLE, Gate
-from veil_party.gate.queries import SumQuery
 from veil_party.messages import MaskRequest
 from veil_party.steps.common_cells import CommonRound
 from veil_party.steps.groups import grow_groups
@@ -35,10 +34,7 @@ def mask_own_rows(
     if study.privacy.masking != "groups" or not 0 < request.share <= WHOLE:
         raise ProtocolError("the lead asked for groups that the study does not provide for")
 
-    def own_sums(step: str, query: SumQuery, share: int) -> dict[str, Ints]:
-        return {name: gate.sums(step, query, share, pooled=False)}
-
-    budget = Budget(study, own_sums, parties=1, honest_parties=1, parts=request.share)
+    budget = own_budget(study, name, gate, request.share)
     rng = np.random.default_rng([study.seed, study.run, site])
     rows, k = max(request.rows, 1.0), study.clustering.k[1]
     if request.common:

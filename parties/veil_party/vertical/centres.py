@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from veil_core.arrays import Floats, Ints
+from veil_core.arrays import Floats
 from veil_core.job_messages import Partition
 from veil_core.kernel import LocalRows
 from veil_core.kmeans import kmeans
 from veil_core.study import Clustering, Study
-from veil_party.budget import Budget
+from veil_party.budget import own_budget
 from veil_party.gate.aligned import AlignedGate, Nearest
 from veil_party.gate.gate import WHOLE
-from veil_party.gate.queries import Frame, SumQuery
+from veil_party.gate.queries import Frame
 from veil_party.steps.basis import choose_space
 from veil_party.steps.exchange import MASKING_PART
 from veil_party.steps.groups import grow_groups
@@ -41,13 +41,10 @@ def nearest_query(mean: Floats, centres: Floats) -> Nearest:
 
 
 def find_own_centres(own: Study, name: str, gate: AlignedGate, people: int) -> OwnCentres:
-    def own_sums(step: str, query: SumQuery, share: int) -> dict[str, Ints]:
-        return {name: gate.sums(step, query, share, pooled=False)}
-
     count, site = centre_count(own, people), own.roster.index(name)
     rng = np.random.default_rng([own.seed, own.run, site])
     own = own.narrowed(clustering=Clustering(k=(count, count), algorithms=("kmeans",), score=False))
-    budget = Budget(own, own_sums, parties=1, honest_parties=1)
+    budget = own_budget(own, name, gate)
     budget.set_aside("masking", "cross_counts", CROSS_SHARE)
 
     survey = take_survey(own, budget)
