@@ -17,10 +17,13 @@ def drafting(parent: Path) -> Iterator[Path]:
     """Yield an empty hidden folder in `parent`, which lasts as long as the block."""
     remove_abandoned_drafts(parent)
     with tempfile.TemporaryDirectory(dir=parent, prefix=_DRAFT) as name, ExitStack() as stack:
+        Path(name, _LOCK).touch()
         with suppress(sqlite3.Error):  # where locks fail, no draft is ever taken for abandoned
-            stack.enter_context(_locked(Path(name)))
+            stack.enter_context(_locked(Path(name, _LOCK)))
+        # The files exist only under the lock, so that no live draft passes for abandoned.
         files = Path(name, _FILES).absolute()
-        files.mkdir()  # after the lock, so that a draft this young is left alone
+        files.mkdir()
+        stack.callback(shutil.rmtree, files, ignore_errors=True)
         yield files
 
 
@@ -29,15 +32,20 @@ def remove_abandoned_drafts(parent: Path) -> None:
     for lock in parent.glob(f"{_DRAFT}*/{_LOCK}"):
         with suppress(OSError, sqlite3.Error):
             if (lock.parent / _FILES).exists():
-                with _locked(lock.parent):
-                    pass
+                with _locked(lock):
+                    (lock.parent / _FILES).stat()  # its owner may have finished meanwhile
                 shutil.rmtree(lock.parent)
 
 
 @contextmanager
-def _locked(draft: Path) -> Iterator[None]:
-    """SQLite's lock ends with its process, and is the same on every system."""
-    with closing(sqlite3.connect(draft / _LOCK, timeout=0)) as database:
+def _locked(lock: Path) -> Iterator[None]:
+    """SQLite's lock ends with its process, and is the same on every system.
+
+    Taking it creates no file, not even a journal: the owner may be removing the folder.
+    """
+    existing = f"{lock.absolute().as_uri()}?mode=rw"
+    with closing(sqlite3.connect(existing, uri=True, timeout=0)) as database:
+        database.execute("PRAGMA journal_mode = OFF")
         database.execute("BEGIN EXCLUSIVE")
         yield
 

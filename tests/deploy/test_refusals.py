@@ -62,3 +62,17 @@ with veil_core.files.replacing(pathlib.Path("labels.csv")) as draft:
         write_text(tmp_path / "other.txt", "")
         assert live.exists() and not list(tmp_path.rglob("labels.csv"))
     assert {path.name for path in tmp_path.iterdir()} == {".draft-of-the-user", "other.txt"}
+
+
+def test_writers_that_share_a_folder_do_not_disturb_each_other(tmp_path):
+    write = """
+import pathlib, sys, veil_core.files
+for turn in range(500):
+    veil_core.files.write_text(pathlib.Path(sys.argv[1]), str(turn))
+"""
+    folder = tmp_path / "50% of #1?"  # the lock is opened by URI
+    folder.mkdir()
+    names = ["north.csv", "south.csv", "east.csv", "west.csv"]
+    writers = [subprocess.Popen([sys.executable, "-c", write, name], cwd=folder) for name in names]
+    assert [writer.wait() for writer in writers] == [0] * len(names)
+    assert {path.name: path.read_text() for path in folder.iterdir()} == dict.fromkeys(names, "499")
