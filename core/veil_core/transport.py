@@ -17,6 +17,8 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # no child process uses 
 
 VERSION = metadata.version("veilcluster")
 PIECE = 2**20  # well under gRPC's limit of 4 MiB, and as fast as larger pieces
+BATCH = 2**20  # a call brings waiting envelopes until they add up to this,
+LABEL_COST = 1024  # each counted as so much more than its body
 PING_SECONDS = 30.0  # firewalls commonly drop a connection after a silent minute
 NAMES_SHOWN = 10
 HASH_SHOWN = 16  # digits of a study's hash, where it only tells studies apart
@@ -73,6 +75,11 @@ def label_of(envelope: Envelope, ticket: str) -> pb.Label:
         size=len(envelope.body),
         sha256=hashlib.sha256(envelope.body).digest(),
     )
+
+
+def receipt(recipient: str, step: str, sha256: bytes) -> bytes:
+    """Names one of a sender's envelopes, body included."""
+    return hashlib.sha256(sha256 + f"{step} {recipient}".encode()).digest()
 
 
 def parcels(label: pb.Label, body: bytes) -> Iterator[pb.Parcel]:

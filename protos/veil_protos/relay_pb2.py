@@ -24,17 +24,17 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17veil_protos/relay.proto\x12\x0eveilcluster.v1\"\x06\n\x04\x44one\"\x0e\n\x0cGreetRequest\".\n\x08Greeting\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tunix_time\x18\x02 \x01(\x01\"F\n\x0bJoinRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x12\n\nstudy_hash\x18\x02 \x01(\t\x12\x12\n\nstudy_json\x18\x03 \x01(\x0c\"\x1b\n\tJoinReply\x12\x0e\n\x06ticket\x18\x01 \x01(\t\"\x1f\n\rGatherRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\"/\n\x0eReceiveRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"{\n\x06Parcel\x12&\n\x05label\x18\x01 \x01(\x0b\x32\x15.veilcluster.v1.LabelH\x00\x12\x0f\n\x05piece\x18\x02 \x01(\x0cH\x00\x12-\n\x06status\x18\x03 \x01(\x0b\x32\x1b.veilcluster.v1.StudyStatusH\x00\x42\t\n\x07\x63ontent\"v\n\x05Label\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12\x0e\n\x06sender\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x0c\n\x04step\x18\x05 \x01(\t\x12\x0c\n\x04size\x18\x06 \x01(\x04\x12\x0e\n\x06sha256\x18\x07 \x01(\x0c\"F\n\x0cLeaveRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12&\n\x06reason\x18\x02 \x01(\x0e\x32\x16.veilcluster.v1.Reason\"\x0f\n\rStatusRequest\";\n\x0bStatusReply\x12,\n\x07studies\x18\x01 \x03(\x0b\x32\x1b.veilcluster.v1.StudyStatus\"\xbd\x01\n\x0bStudyStatus\x12\x12\n\nstudy_hash\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03run\x18\x03 \x01(\x04\x12$\n\x05state\x18\x04 \x01(\x0e\x32\x15.veilcluster.v1.State\x12\x0c\n\x04step\x18\x05 \x01(\t\x12\x0f\n\x07\x61waited\x18\x06 \x03(\t\x12\x0e\n\x06\x61\x62sent\x18\x07 \x03(\t\x12\x16\n\x0eseconds_waited\x18\x08 \x01(\x01\x12\x12\n\nwhy_halted\x18\t \x01(\t*^\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n\x0eREASON_REFUSED\x10\x01\x12\x16\n\x12REASON_BAD_MESSAGE\x10\x02\x12\x10\n\x0cREASON_FAULT\x10\x03*l\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATE_GATHERING\x10\x01\x12\x11\n\rSTATE_RUNNING\x10\x02\x12\x10\n\x0cSTATE_HALTED\x10\x03\x12\x12\n\x0eSTATE_FINISHED\x10\x04\x32\xce\x03\n\x05Relay\x12?\n\x05Greet\x12\x1c.veilcluster.v1.GreetRequest\x1a\x18.veilcluster.v1.Greeting\x12>\n\x04Join\x12\x1b.veilcluster.v1.JoinRequest\x1a\x19.veilcluster.v1.JoinReply\x12\x44\n\x06Gather\x12\x1d.veilcluster.v1.GatherRequest\x1a\x1b.veilcluster.v1.StudyStatus\x12\x36\n\x04Send\x12\x16.veilcluster.v1.Parcel\x1a\x14.veilcluster.v1.Done(\x01\x12\x43\n\x07Receive\x12\x1e.veilcluster.v1.ReceiveRequest\x1a\x16.veilcluster.v1.Parcel0\x01\x12;\n\x05Leave\x12\x1c.veilcluster.v1.LeaveRequest\x1a\x14.veilcluster.v1.Done\x12\x44\n\x06Status\x12\x1d.veilcluster.v1.StatusRequest\x1a\x1b.veilcluster.v1.StatusReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17veil_protos/relay.proto\x12\x0eveilcluster.v1\"\x06\n\x04\x44one\"\x0e\n\x0cGreetRequest\".\n\x08Greeting\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tunix_time\x18\x02 \x01(\x01\"F\n\x0bJoinRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x12\n\nstudy_hash\x18\x02 \x01(\t\x12\x12\n\nstudy_json\x18\x03 \x01(\x0c\"-\n\tJoinReply\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\x10\n\x08receipts\x18\x02 \x03(\x0c\"\x1f\n\rGatherRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\"/\n\x0eReceiveRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"{\n\x06Parcel\x12&\n\x05label\x18\x01 \x01(\x0b\x32\x15.veilcluster.v1.LabelH\x00\x12\x0f\n\x05piece\x18\x02 \x01(\x0cH\x00\x12-\n\x06status\x18\x03 \x01(\x0b\x32\x1b.veilcluster.v1.StudyStatusH\x00\x42\t\n\x07\x63ontent\"v\n\x05Label\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12\x0e\n\x06sender\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x0c\n\x04step\x18\x05 \x01(\t\x12\x0c\n\x04size\x18\x06 \x01(\x04\x12\x0e\n\x06sha256\x18\x07 \x01(\x0c\"F\n\x0cLeaveRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12&\n\x06reason\x18\x02 \x01(\x0e\x32\x16.veilcluster.v1.Reason\"\x0f\n\rStatusRequest\";\n\x0bStatusReply\x12,\n\x07studies\x18\x01 \x03(\x0b\x32\x1b.veilcluster.v1.StudyStatus\"\xbd\x01\n\x0bStudyStatus\x12\x12\n\nstudy_hash\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03run\x18\x03 \x01(\x04\x12$\n\x05state\x18\x04 \x01(\x0e\x32\x15.veilcluster.v1.State\x12\x0c\n\x04step\x18\x05 \x01(\t\x12\x0f\n\x07\x61waited\x18\x06 \x03(\t\x12\x0e\n\x06\x61\x62sent\x18\x07 \x03(\t\x12\x16\n\x0eseconds_waited\x18\x08 \x01(\x01\x12\x12\n\nwhy_halted\x18\t \x01(\t*^\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n\x0eREASON_REFUSED\x10\x01\x12\x16\n\x12REASON_BAD_MESSAGE\x10\x02\x12\x10\n\x0cREASON_FAULT\x10\x03*l\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATE_GATHERING\x10\x01\x12\x11\n\rSTATE_RUNNING\x10\x02\x12\x10\n\x0cSTATE_HALTED\x10\x03\x12\x12\n\x0eSTATE_FINISHED\x10\x04\x32\xce\x03\n\x05Relay\x12?\n\x05Greet\x12\x1c.veilcluster.v1.GreetRequest\x1a\x18.veilcluster.v1.Greeting\x12>\n\x04Join\x12\x1b.veilcluster.v1.JoinRequest\x1a\x19.veilcluster.v1.JoinReply\x12\x44\n\x06Gather\x12\x1d.veilcluster.v1.GatherRequest\x1a\x1b.veilcluster.v1.StudyStatus\x12\x36\n\x04Send\x12\x16.veilcluster.v1.Parcel\x1a\x14.veilcluster.v1.Done(\x01\x12\x43\n\x07Receive\x12\x1e.veilcluster.v1.ReceiveRequest\x1a\x16.veilcluster.v1.Parcel0\x01\x12;\n\x05Leave\x12\x1c.veilcluster.v1.LeaveRequest\x1a\x14.veilcluster.v1.Done\x12\x44\n\x06Status\x12\x1d.veilcluster.v1.StatusRequest\x1a\x1b.veilcluster.v1.StatusReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'veil_protos.relay_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REASON']._serialized_start=885
-  _globals['_REASON']._serialized_end=979
-  _globals['_STATE']._serialized_start=981
-  _globals['_STATE']._serialized_end=1089
+  _globals['_REASON']._serialized_start=903
+  _globals['_REASON']._serialized_end=997
+  _globals['_STATE']._serialized_start=999
+  _globals['_STATE']._serialized_end=1107
   _globals['_DONE']._serialized_start=43
   _globals['_DONE']._serialized_end=49
   _globals['_GREETREQUEST']._serialized_start=51
@@ -44,23 +44,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOINREQUEST']._serialized_start=115
   _globals['_JOINREQUEST']._serialized_end=185
   _globals['_JOINREPLY']._serialized_start=187
-  _globals['_JOINREPLY']._serialized_end=214
-  _globals['_GATHERREQUEST']._serialized_start=216
-  _globals['_GATHERREQUEST']._serialized_end=247
-  _globals['_RECEIVEREQUEST']._serialized_start=249
-  _globals['_RECEIVEREQUEST']._serialized_end=296
-  _globals['_PARCEL']._serialized_start=298
-  _globals['_PARCEL']._serialized_end=421
-  _globals['_LABEL']._serialized_start=423
-  _globals['_LABEL']._serialized_end=541
-  _globals['_LEAVEREQUEST']._serialized_start=543
-  _globals['_LEAVEREQUEST']._serialized_end=613
-  _globals['_STATUSREQUEST']._serialized_start=615
-  _globals['_STATUSREQUEST']._serialized_end=630
-  _globals['_STATUSREPLY']._serialized_start=632
-  _globals['_STATUSREPLY']._serialized_end=691
-  _globals['_STUDYSTATUS']._serialized_start=694
-  _globals['_STUDYSTATUS']._serialized_end=883
-  _globals['_RELAY']._serialized_start=1092
-  _globals['_RELAY']._serialized_end=1554
+  _globals['_JOINREPLY']._serialized_end=232
+  _globals['_GATHERREQUEST']._serialized_start=234
+  _globals['_GATHERREQUEST']._serialized_end=265
+  _globals['_RECEIVEREQUEST']._serialized_start=267
+  _globals['_RECEIVEREQUEST']._serialized_end=314
+  _globals['_PARCEL']._serialized_start=316
+  _globals['_PARCEL']._serialized_end=439
+  _globals['_LABEL']._serialized_start=441
+  _globals['_LABEL']._serialized_end=559
+  _globals['_LEAVEREQUEST']._serialized_start=561
+  _globals['_LEAVEREQUEST']._serialized_end=631
+  _globals['_STATUSREQUEST']._serialized_start=633
+  _globals['_STATUSREQUEST']._serialized_end=648
+  _globals['_STATUSREPLY']._serialized_start=650
+  _globals['_STATUSREPLY']._serialized_end=709
+  _globals['_STUDYSTATUS']._serialized_start=712
+  _globals['_STUDYSTATUS']._serialized_end=901
+  _globals['_RELAY']._serialized_start=1110
+  _globals['_RELAY']._serialized_end=1572
 # @@protoc_insertion_point(module_scope)

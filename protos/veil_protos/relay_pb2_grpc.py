@@ -103,7 +103,7 @@ class RelayServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Receive(self, request, context):
-        """Streams the caller's next envelope or, if none comes in a few seconds, the study's status.
+        """Streams the caller's next envelopes or, if none comes in a few seconds, the study's status.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -42,7 +42,7 @@ class RelayStub:
     Send: _grpc.StreamUnaryMultiCallable[_relay_pb2.Parcel, _relay_pb2.Done]
     """Stores one envelope, whole or not at all. Sending the same one again does nothing."""
     Receive: _grpc.UnaryStreamMultiCallable[_relay_pb2.ReceiveRequest, _relay_pb2.Parcel]
-    """Streams the caller's next envelope or, if none comes in a few seconds, the study's status."""
+    """Streams the caller's next envelopes or, if none comes in a few seconds, the study's status."""
     Leave: _grpc.UnaryUnaryMultiCallable[_relay_pb2.LeaveRequest, _relay_pb2.Done]
     """Tells the others that the caller has stopped."""
     Status: _grpc.UnaryUnaryMultiCallable[_relay_pb2.StatusRequest, _relay_pb2.StatusReply]
@@ -60,7 +60,7 @@ class RelayAsyncStub(RelayStub):
     Send: _aio.StreamUnaryMultiCallable[_relay_pb2.Parcel, _relay_pb2.Done]  # type: ignore[assignment]
     """Stores one envelope, whole or not at all. Sending the same one again does nothing."""
     Receive: _aio.UnaryStreamMultiCallable[_relay_pb2.ReceiveRequest, _relay_pb2.Parcel]  # type: ignore[assignment]
-    """Streams the caller's next envelope or, if none comes in a few seconds, the study's status."""
+    """Streams the caller's next envelopes or, if none comes in a few seconds, the study's status."""
     Leave: _aio.UnaryUnaryMultiCallable[_relay_pb2.LeaveRequest, _relay_pb2.Done]  # type: ignore[assignment]
     """Tells the others that the caller has stopped."""
     Status: _aio.UnaryUnaryMultiCallable[_relay_pb2.StatusRequest, _relay_pb2.StatusReply]  # type: ignore[assignment]
@@ -105,7 +105,7 @@ class RelayServicer(metaclass=_abc_1.ABCMeta):
         request: _relay_pb2.ReceiveRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_relay_pb2.Parcel], _abc.AsyncIterator[_relay_pb2.Parcel]]:
-        """Streams the caller's next envelope or, if none comes in a few seconds, the study's status."""
+        """Streams the caller's next envelopes or, if none comes in a few seconds, the study's status."""
 
     @_abc_1.abstractmethod
     def Leave(

@@ -11,7 +11,7 @@ import io
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO
 
@@ -22,7 +22,7 @@ from veil_core.envelopes import COORDINATOR, LARGEST_BODY, Envelope
 from veil_core.errors import ProtocolError, StudyFailed
 from veil_core.job_messages import CLUSTER, FINISH, POINTS
 from veil_core.study import Study
-from veil_core.transport import HASH_SHOWN, listed
+from veil_core.transport import HASH_SHOWN, listed, receipt
 from veil_protos import relay_pb2 as pb
 
 MOST_STEPS = 5000  # from one sender to one recipient
@@ -137,6 +137,11 @@ class Room:
         if not self._is_in_turn(label):
             raise ProtocolError(f"`{label.sender}` sent step {label.step} out of turn")
         return False
+
+    def receipts(self, sender: str) -> Iterator[bytes]:
+        for (by, recipient, step), digest in self._digests.items():
+            if by == sender:
+                yield receipt(recipient, step, digest)
 
     def accept(self, label: Label, body: IO[bytes]) -> None:
         step = self._step

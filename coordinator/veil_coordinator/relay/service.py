@@ -9,6 +9,7 @@ import traceback
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,11 +25,12 @@ from veil_core.errors import ProtocolError, Refused, StudyFailed, VeilError
 from veil_core.study import Study
 from veil_core.tls.authority import withdrawn_serials
 from veil_core.tls.certificates import Identity, date_problem, identity_of
-from veil_core.transport import PIECE, VERSION, version_problem
+from veil_core.transport import BATCH, LABEL_COST, PIECE, VERSION, version_problem
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayServicer
 
 MOST_CALLS = 16  # at once, by one party; each study that it takes part in needs one
+MOST_RECEIPTS = 100_000  # they travel as one gRPC message; other envelopes are sent again
 POLL_SECONDS = 5.0
 SLOWEST_PIECE_SECONDS = 300.0
 SPARE_DISK = 256 * 2**20
@@ -73,7 +75,8 @@ class Service(RelayServicer):
                 room = self._relay.room_for(study, request.study_json, caller.name)
             room.check_present(caller.name)
             room.join(caller.name)
-            return pb.JoinReply(ticket=room.ticket)
+            receipts = islice(room.receipts(caller.name), MOST_RECEIPTS)
+            return pb.JoinReply(ticket=room.ticket, receipts=receipts)
 
     async def Gather(self, request: pb.GatherRequest, context: Context) -> pb.StudyStatus:
         async with self._caller(context) as caller:
@@ -107,13 +110,16 @@ class Service(RelayServicer):
                 caller.name, lambda: room.next_mail(caller.name, request.after), POLL_SECONDS
             )
             room.check_present(caller.name)
-            if (mail := room.next_mail(caller.name, request.after)) is None:
+            number, sent = request.after, 0
+            while sent < BATCH and (mail := room.next_mail(caller.name, number)):
+                number, label = mail
+                await context.write(pb.Parcel(label=pb.Label(number=number, **vars(label))))
+                for start in range(0, label.size, PIECE):
+                    piece = self._relay.mailbox.read(number, start, PIECE)
+                    await context.write(pb.Parcel(piece=piece))
+                sent += label.size + LABEL_COST
+            if not sent:
                 await context.write(pb.Parcel(status=room.status()))
-                return
-            number, label = mail
-            await context.write(pb.Parcel(label=pb.Label(number=number, **vars(label))))
-            for start in range(0, label.size, PIECE):
-                await context.write(pb.Parcel(piece=self._relay.mailbox.read(number, start, PIECE)))
 
     async def Leave(self, request: pb.LeaveRequest, context: Context) -> pb.Done:
         async with self._caller(context) as caller:

@@ -1,7 +1,8 @@
 """A party's link over gRPC. It only dials out, and dials again by itself."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ import grpc
 from veil_core.envelopes import LARGEST_BODY, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed, VeilError
 from veil_core.study import Study
-from veil_core.transport import VERSION, label_of, parcels, printable
+from veil_core.transport import BATCH, LABEL_COST, VERSION, label_of, parcels, printable, receipt
 from veil_party.network.enquiries import rival_problem, waiting_for
 from veil_party.network.route import PROBE_SECONDS, Blocked, Route
 from veil_protos import relay_pb2 as pb
@@ -43,6 +44,8 @@ class GrpcLink:
         self._channel = route.channel()
         self._stub = RelayStub(self._channel)
         self._ticket = ""
+        self._receipts: set[bytes] = set()
+        self._inbox: deque[Envelope] = deque()
         self._received = 0
         self._news = ""
 
@@ -54,7 +57,8 @@ class GrpcLink:
         if len(json) > LARGEST_STUDY:
             raise InputError("the study is larger than 4 MiB; use a smaller basis.matrix")
         request = pb.JoinRequest(version=VERSION, study_hash=self._study.hash, study_json=json)
-        self._ticket = self._insist(lambda: self._stub.Join(request, timeout=CALL_SECONDS)).ticket
+        reply = self._insist(lambda: self._stub.Join(request, timeout=CALL_SECONDS))
+        self._ticket, self._receipts = reply.ticket, set(reply.receipts)
 
     def wait_for_everyone(self) -> None:
         request = pb.GatherRequest(ticket=self._ticket)
@@ -66,12 +70,15 @@ class GrpcLink:
 
     def send(self, envelope: Envelope) -> None:
         label = label_of(envelope, self._ticket)
-        self._insist(lambda: self._stub.Send(parcels(label, envelope.body)))
+        if receipt(label.recipient, label.step, label.sha256) not in self._receipts:
+            self._insist(lambda: self._stub.Send(parcels(label, envelope.body)))
 
     def receive(self) -> Envelope:
-        while not isinstance(mail := self._insist(self._collect), Envelope):
-            self._heed(mail)
-        return mail
+        while not self._inbox:
+            status = self._insist(self._collect)
+            if status is not None and not self._inbox:  # a call that broke off may have filled it
+                self._heed(status)
+        return self._inbox.popleft()
 
     def leave(self, reason: pb.Reason.ValueType) -> None:
         """Spare the others a wait until the deadline, if the coordinator can be reached."""
@@ -79,24 +86,22 @@ class GrpcLink:
             request = pb.LeaveRequest(ticket=self._ticket, reason=reason)
             self._stub.Leave(request, timeout=PROBE_SECONDS)
 
-    def _collect(self) -> Envelope | pb.StudyStatus:
+    def _collect(self) -> pb.StudyStatus | None:
+        """Put the waiting mail in the inbox, or return the status if there is none."""
         stream = self._stub.Receive(pb.ReceiveRequest(ticket=self._ticket, after=self._received))
-        first = next(stream, pb.Parcel())
-        if first.HasField("status"):
-            return first.status
-        label, body = first.label, bytearray()
-        if label.size > LARGEST_BODY or label.number <= self._received:
-            raise ProtocolError(
-                "the coordinator sent an envelope that is too large or out of order"
-            )
+        size = 0
         for parcel in stream:
-            body += parcel.piece
-            if len(body) > label.size:
-                break
-        if len(body) != label.size:
-            raise ProtocolError("the coordinator sent an envelope that does not match its label")
-        self._received = label.number
-        return Envelope(label.sender, label.recipient, label.step, bytes(body))
+            if parcel.HasField("status"):
+                return parcel.status
+            label = parcel.label
+            if size >= BATCH or label.size > LARGEST_BODY or label.number <= self._received:
+                raise ProtocolError("the coordinator sent mail that is too large or out of order")
+            body = _body(label, stream)
+            self._inbox.append(Envelope(label.sender, label.recipient, label.step, body))
+            self._received, size = label.number, size + label.size + LABEL_COST
+        if not size:
+            raise ProtocolError("the coordinator sent neither mail nor a status")
+        return None
 
     def _heed(self, status: pb.StudyStatus) -> None:
         if status.state == pb.STATE_HALTED:
@@ -150,3 +155,12 @@ class GrpcLink:
                 raise
             return str(error)
         return None
+
+
+def _body(label: pb.Label, stream: Iterator[pb.Parcel]) -> bytes:
+    body = bytearray()
+    while len(body) < label.size and (piece := next(stream, pb.Parcel()).piece):
+        body += piece
+    if len(body) != label.size:
+        raise ProtocolError("the coordinator sent an envelope that does not match its label")
+    return bytes(body)

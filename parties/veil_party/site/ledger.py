@@ -120,8 +120,10 @@ class Ledger:
         return self.total() if self.is_charged(study) else combined([self.total(), cost])
 
     def check_room(self, study: str, name: str, cost: Cost, cap: float, delta: float) -> None:
+        if self.is_charged(study):
+            return
         after = self.total_with(study, cost).epsilon(delta)
-        if after > exact(cap) and not self.is_charged(study):
+        if after > exact(cap):
             before = self.total().epsilon(delta)
             raise Refused(
                 f"{name} would take this data set from ε = {float(before):.4g} "
