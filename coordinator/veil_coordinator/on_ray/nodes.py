@@ -45,8 +45,7 @@ def head_node(address: str, cpus: int | None) -> AbstractContextManager[Node]:
     if ip_address(own).is_unspecified or not head.port:
         raise InputError(f"{head}: give the address and port at which other nodes reach this one")
     _check_free(Address(own, head.port))
-    settings = {"gcs_server_port": head.port, "no_monitor": True}  # the monitor only autoscales
-    return _node(own, cpus, NODE_PORTS, settings)
+    return _node(own, cpus, NODE_PORTS, {"gcs_server_port": head.port})
 
 
 def worker_node(
@@ -92,7 +91,6 @@ def _node(own: str, cpus: int | None, ports: range, settings: dict[str, Any]) ->
             min_worker_port=ports[len(_SERVICES)],
             max_worker_port=ports[-1],
             object_store_memory=OBJECT_STORE_BYTES,
-            include_log_monitor=False,  # type: ignore[arg-type]
             temp_dir=folder,
             **settings,
         )

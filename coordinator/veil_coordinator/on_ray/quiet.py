@@ -18,6 +18,7 @@ QUIET_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # would upload the current folder, tables included
     "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call after the shutdown would start a default Ray
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it prints a stack dump for an orderly SIGTERM
 }
 
@@ -25,12 +26,14 @@ QUIET_ENVIRONMENT = {
 def quieten() -> dict[str, Any]:
     """Call this before importing Ray. Returns the settings that every node must be given."""
     os.environ.update(QUIET_ENVIRONMENT)
-    from ray._private import services
+    from ray._private import node, services
 
     # The dashboard's process makes the metadata probes even when disabled, and has no switch.
     if not hasattr(services, "start_api_server"):
         raise StudyFailed("this version of Ray cannot be kept off the network; install ray==2.61.0")
     services.start_api_server = lambda *_, **__: (None, None)
+    # Nor has `ray.init` one for the processes that autoscale and forward logs. Neither is used.
+    node.Node.start_monitor = node.Node.start_log_monitor = lambda _: None  # type: ignore[method-assign,assignment]
     return {
         "include_dashboard": False,
         "num_gpus": 0,

@@ -12,6 +12,7 @@ from typing import Any
 from veil_coordinator.on_ray.agents import agent_reaper
 from veil_coordinator.on_ray.nodes import OBJECT_STORE_BYTES, coordinator_node
 from veil_coordinator.on_ray.quiet import private_folder, quieten
+from veil_core.kernel.threads import usable_cores
 
 
 @contextmanager
@@ -33,8 +34,13 @@ def ray_running(address: str | None) -> Iterator[None]:
 
 def _embedded(stack: ExitStack) -> dict[str, Any]:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    return quieten() | {
+    settings = quieten()
+    from ray._private.utils import get_num_cpus
+
+    return settings | {
         "address": "local",
+        # Ray heeds a container's limit, but not that of `taskset` or a batch scheduler.
+        "num_cpus": min(get_num_cpus(), usable_cores()),
         "object_store_memory": OBJECT_STORE_BYTES,
         "_temp_dir": stack.enter_context(private_folder()),
     }

@@ -13,11 +13,15 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_count() -> int:
     """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = usable_cores()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(int(asked), cores or 1) if asked.isdecimal() and int(asked) else cores or 1
+    return min(int(asked), cores) if asked.isdecimal() and int(asked) else cores
 
 
 def map_parts(task: Callable[[slice], T], count: int, part_size: int) -> list[T]:
