@@ -165,6 +165,7 @@ def run_case(name, seed):
     """A failed study's folder is kept, for its logs."""
     case, folder = CASES[name], Path(tempfile.mkdtemp(prefix="faults", dir=IN_MEMORY))
     study = staged(folder, case.study(seed))
+    cost_of(study)  # cached, and else a third of each restart
     run = Supervisor(folder, study, case, random.Random(f"{name} {seed}"))
     problem, started = None, sum(os.times()[:4])
     try:

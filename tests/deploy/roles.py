@@ -25,12 +25,18 @@ from veilcluster.deployment.coordinating import coordinate
 
 
 class Line:
-    def __init__(self, connection):
-        self._connection, self._lock = connection, threading.Lock()
+    """A report in `spent` would tell the supervisor nothing. One with another digest is not in it."""
+
+    def __init__(self, name, connection, spent):
+        self._name, self._connection, self._spent = name, connection, spent
+        self._lock = threading.Lock()
 
     def __call__(self, moment, step="", **facts):
+        report = json.dumps({"moment": moment, "step": step} | facts).encode()
+        if (self._name, report) in self._spent:
+            return False
         with self._lock:
-            self._connection.send(json.dumps({"moment": moment, "step": step} | facts).encode())
+            self._connection.send(report)
             return json.loads(self._connection.recv(64))
 
 

@@ -48,6 +48,7 @@ class Supervisor:
         self._selector = selectors.PollSelector()  # a fork would share epoll's state
         self._wires = Wires(self._selector, study.roster)
         self._running, self._seen, self._timers = {}, set(), []
+        self._spent = set()  # reports from points at which every fault has struck
         self._order, self._is_over = itertools.count(), False
         self._progress = time.monotonic()
 
@@ -91,7 +92,7 @@ class Supervisor:
         self._selector.register(ours, selectors.EVENT_READ, partial(self._hear, name, ours))
         if not (pid := os.fork()):
             try:
-                os._exit(self._be(name, roles.Line(theirs)))
+                os._exit(self._be(name, roles.Line(name, theirs, self._spent)))
             finally:
                 traceback.print_exc()
                 os._exit(70)
@@ -142,7 +143,10 @@ class Supervisor:
             case {"text": error}:
                 self.errors.append((name, error))
             case _:
+                struck = len(self.faults)
                 self._reached(name, point)
+                if len(self.faults) == struck:
+                    self._spent.add((name, text))
         with suppress(OSError):  # it has been killed
             line.send(json.dumps(answer).encode())
 
