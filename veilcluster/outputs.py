@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -29,9 +29,22 @@ MOST_ROWS_COMPARED = 200_000  # comparing copies them, and a large site has no m
 MANIFEST = ".veilcluster-files.json"
 
 
-def unused_folder() -> Path:
-    names = (Path("veilcluster-run" + (f"-{number}" if number > 1 else "")) for number in count(1))
-    return next(name for name in names if not name.exists())
+@contextmanager
+def chosen_folder(out: Path | None) -> Iterator[Path]:
+    """`out`, or else a new folder. That is made at once, so that no other run takes its name."""
+    if out:
+        yield out
+        return
+    for number in count(1):
+        out = Path("veilcluster-run" + (f"-{number}" if number > 1 else ""))
+        with _writing(out), suppress(FileExistsError):
+            out.mkdir()
+            break
+    try:
+        yield out
+    finally:
+        with suppress(OSError):  # it stays if it holds results
+            out.rmdir()
 
 
 @contextmanager
@@ -141,5 +154,5 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
     except (OSError, ValueError, KeyError, TypeError):
         return set()
     if earlier_kind != kind:
-        raise InputError(f"{out}: holds the results of another command; choose another --out")
+        raise InputError(f"{out}: holds the results of another command or study; change --out")
     return {n for n, path in paths.items() if path.is_relative_to(out.resolve()) and path.is_file()}

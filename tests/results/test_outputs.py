@@ -61,8 +61,10 @@ def test_a_folder_that_cannot_be_written_is_refused_at_once(tmp_path, out):
 
 def test_the_default_folder_is_new(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    outputs.unused_folder().mkdir()
-    assert outputs.unused_folder() == Path("veilcluster-run-2")
+    with outputs.chosen_folder(None) as first, outputs.chosen_folder(None) as second:
+        assert second == Path("veilcluster-run-2")
+        (first / "report.html").touch()
+    assert [path.name for path in tmp_path.iterdir()] == ["veilcluster-run"]
 
 
 def test_the_shareable_files_do_not_depend_on_the_table(clinic, finished, tmp_path):

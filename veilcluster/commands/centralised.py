@@ -77,8 +77,11 @@ def unmask(
 
     own, analysis = read_site(site), files.read_analysis(clusters)
     study = owner.alone(own, read_study(study_file))
-    out = out or outputs.unused_folder()
-    with terminal.progress() as progress, outputs.new_results(out) as draft:
+    with (
+        outputs.chosen_folder(out) as out,
+        terminal.progress() as progress,
+        outputs.new_results(out) as draft,
+    ):
         findings, table = owner.unmask(own, study, analysis, progress)
         outputs.write_party_outputs(draft, study, findings, own.name, table)
     terminal.summarise(study, findings, None, out)

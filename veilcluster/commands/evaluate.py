@@ -35,7 +35,10 @@ def evaluate(
     from veilcluster.experiments import evaluation, plan
 
     own = evaluation.own_tables(tables or [], label, table_format(decimal, date_format, sheet))
-    out = out or outputs.unused_folder()
-    with outputs.new_results(out, "evaluation") as draft, ray_engine() as engine:
+    with (
+        outputs.chosen_folder(out) as out,
+        outputs.new_results(out, "evaluation") as draft,
+        ray_engine() as engine,
+    ):
         evaluation.evaluate(plan.QUICK if quick else plan.FULL, own, engine, draft)
     print(f"Report: {out / outputs.REPORT}")

@@ -65,8 +65,11 @@ def forecast(
             f"invented rows in {k} equal clusters, the nearest two {separation:g} standard "
             "deviations apart"
         )
-    out = out or outputs.unused_folder()
-    with terminal.progress() as progress, outputs.new_results(out, "forecast") as draft:
+    with (
+        outputs.chosen_folder(out) as out,
+        terminal.progress() as progress,
+        outputs.new_results(out, "forecast") as draft,
+    ):
         curves = trials.forecast(study, rows, k, tried, runs, progress)
         page.write_forecast(draft, study, given, stand_in, curves)
     print(*page.summary(study, curves), f"Report: {out / outputs.REPORT}", sep="\n")

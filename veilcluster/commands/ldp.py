@@ -54,10 +54,10 @@ def estimate(
     from veilcluster.paths import check_distinct
 
     study, questions = read_questions(study_file)
-    out = out or outputs.unused_folder()
-    check_distinct(reports, [out / histograms.COUNTS, out / histograms.PAGE])
-    found = histograms.estimate(reports, questions)
-    with outputs.new_results(out, "ldp") as draft:
-        histograms.write_results(draft, study.name, study.privacy.epsilon, found)
+    with outputs.chosen_folder(out) as out:
+        check_distinct(reports, [out / histograms.COUNTS, out / histograms.PAGE])
+        found = histograms.estimate(reports, questions)
+        with outputs.new_results(out, "ldp") as draft:
+            histograms.write_results(draft, study.name, study.privacy.epsilon, found)
     print(*map(histograms.describe, found), sep="\n\n")
     print(f"\nWrote {out / histograms.COUNTS} and {out / histograms.PAGE}.")

@@ -27,11 +27,11 @@ def party(
     from veilcluster import outputs, terminal
 
     study, own = read_study(study_file), read_site(site)
-    with outputs.draft_folder(out or outputs.unused_folder()):
+    kind = f"study {study.hash}"  # results that were paid for give way to no other study's
+    with outputs.chosen_folder(out) as folder, outputs.draft_folder(folder, kind):
         pass  # fail now, before any budget is spent
     with terminal.progress() as progress:
         findings, table = attend(own, study, progress, terminal.note)
-        out = out or outputs.unused_folder()
-        with outputs.new_results(out) as draft:
+        with outputs.chosen_folder(out) as out, outputs.new_results(out, kind) as draft:
             outputs.write_party_outputs(draft, study, findings, own.name, table)
     terminal.summarise(study, findings, None, out)

@@ -95,14 +95,13 @@ def simulate(
 
 def _rehearse(tables: list[Path], options: "Options", out: Path | None) -> None:
     from veilcluster import terminal
-    from veilcluster.outputs import unused_folder
+    from veilcluster.outputs import chosen_folder
     from veilcluster.rehearsal.planning import plan
     from veilcluster.rehearsal.simulation import simulate
 
     study, set_aside = plan(tables, options)
     for column, reason in set_aside.items():
         terminal.note(f"Set aside `{column}`: {reason}")
-    out = out or unused_folder()
-    with terminal.progress() as progress:
+    with chosen_folder(out) as out, terminal.progress() as progress:
         rehearsal = simulate(study, tables, options, out, progress)
     terminal.summarise(rehearsal.study, rehearsal.findings, rehearsal.comparison, out)
