@@ -60,7 +60,7 @@ def summarise(study: Study, findings: Findings, comparison: Comparison | None, o
 
 
 def _headline(study: Study, findings: Findings) -> str:
-    k, sites, privacy = len(findings.model.centres), len(findings.parties), study.privacy
+    k, sites, privacy = len(findings.model.centres), len(findings.counted), study.privacy
     ks = study.clustering.k
     return (
         f"{printable(study.name)}: {k} cluster{'s' * (k > 1)}"

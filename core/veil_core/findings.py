@@ -3,7 +3,7 @@
 from typing import Literal
 
 from veil_core.model import Model
-from veil_core.study import Mode
+from veil_core.study import Mode, Study
 from veil_core.wire import IntMatrix, IntVector, Matrix, Message, Vector
 
 Slot = Literal["size", "centre", "basis", "masking", "refinement", "profiles", "outcomes", "score"]
@@ -120,3 +120,37 @@ class Findings(Message):
     joining: Joining | None = None
     releases: tuple[Release, ...]
     absent: tuple[str, ...] = ()  # the parties that the study went on without
+
+    @property
+    def counted(self) -> tuple[str, ...]:
+        """The parties whose rows are in `rows`."""
+        return tuple(p for p in self.parties if p not in self.absent or p in self.site_rows)
+
+    def fit(self, study: Study) -> bool:
+        """Whether these could be the study's, going by their names and shapes."""
+        k, width = self.model.centres.shape
+        cloud, units = self.cloud, self.model.map.units if self.model.map else ()
+        shapes = [
+            (self.axes, (width, len(self.variances))),
+            (self.unrefined_centres, (k, width)),
+            (self.centre_noise, (k, width)),
+            (self.sizes, (k,)),
+            (self.map_hits, (len(units),)),
+            (self.crossing, (k, k)),
+            (cloud.points, (len(cloud.weights), len(self.variances))),
+            *((part, cloud.weights.shape) for part in (cloud.noise, cloud.spreads, cloud.sites)),
+        ]
+        totals = [(self.outcomes, study.outcome_encoding.width)]
+        if described := self.description:
+            shapes += [(described.sizes, (k,)), (described.distances, (k,))]
+            totals.append((described.totals, width))
+        for of, columns in totals:
+            if of:
+                shapes += [(part, (k, columns)) for part in (of.guesses, of.sums, of.sum_noise)]
+        return (
+            k in study.clustering.ks
+            and self.parties == study.roster
+            and {*self.absent, *self.site_rows} <= set(self.parties)
+            and bool((cloud.sites < len(self.parties)).all())
+            and all(part is None or part.shape == shape for part, shape in shapes)
+        )

@@ -1,6 +1,7 @@
 """A party's whole part in a study, over any link."""
 
 from veil_core.envelopes import Link
+from veil_core.errors import ProtocolError
 from veil_core.findings import Findings
 from veil_core.job_messages import FINISH
 from veil_core.sealing import Keyring
@@ -47,4 +48,6 @@ def follow(member: Respondent, link: Link, progress: Progress) -> Findings:
         if step := _STEP_OF_REQUEST.get(request.step.removesuffix("/1")):
             progress(step)
         member.handle(request)
+    if not member.findings.fit(member.study):
+        raise ProtocolError("the lead's result does not have the study's shape")
     return member.findings

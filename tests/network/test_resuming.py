@@ -11,6 +11,7 @@ from network.harness import NAMES, PATIENCE, eventually
 from veil_core import transport
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, StudyFailed
+from veil_party import lead
 from veil_party.member import Member
 from veil_party.network.grpc_link import GrpcLink, Halted
 from veil_protos import relay_pb2 as pb
@@ -136,6 +137,7 @@ def test_a_study_that_allows_it_starts_without_a_site_and_names_it(network, pass
     pass_deadline(net, "west")
     assert [party.result(PATIENCE).absent for party in early] == [("west",)] * 2
     assert early[0].result().sizes.sum() == pytest.approx(2000, abs=400)
+    assert early[0].result().counted == ("north", "south")
     with pytest.raises(StudyFailed, match="went on without `west`"):
         net.attend("west").result(PATIENCE)
     assert net.ledger("west").charges() == []
@@ -150,7 +152,7 @@ def test_a_study_that_allows_it_finishes_without_a_lost_site(
     north, _, west = map(net.attend, NAMES)
     west.exception(PATIENCE)
     pass_deadline(net, "west")
-    assert north.result(PATIENCE).absent == ("west",)
+    assert (north.result(PATIENCE).absent, north.result().counted) == (("west",), NAMES)
     assert north.result().sizes.sum() == pytest.approx(2000, abs=400)
     assert (net.status().state, net.status().absent) == (pb.STATE_FINISHED, ["west"])
 
@@ -236,3 +238,21 @@ def test_a_lead_that_gives_up_tells_the_others(network, monkeypatch):
     monkeypatch.setattr("veil_party.protocol.conduct", give_up)
     with pytest.raises(Halted, match="`north` stopped"):
         list(map(network().attend, NAMES))[1].result(PATIENCE)
+
+
+def test_a_result_of_the_wrong_shape_is_not_accepted(network, monkeypatch):
+    hand_out, sound = lead.hand_out, []
+
+    def hand_out_too_few_sizes(consortium, findings):
+        sound.append(findings)
+        hand_out(consortium, findings.model_copy(update={"sizes": findings.sizes[:1]}))
+
+    monkeypatch.setattr(lead, "hand_out", hand_out_too_few_sizes)
+    net = network()
+    errors = [party.exception(PATIENCE) for party in list(map(net.attend, NAMES))]
+    assert all(errors[1:])  # the second may have heard of the halt first
+    assert any("does not have the study's shape" in str(error) for error in errors)
+    (findings,) = sound
+    assert findings.fit(net.study)
+    for part in ("parties", "axes", "variances", "unrefined_centres", "centre_noise", "crossing"):
+        assert not findings.model_copy(update={part: getattr(findings, part)[1:]}).fit(net.study)
