@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from veil_core.errors import VeilError
+from veil_core.errors import VeilError, plain_lines
 from veilcluster.commands import (
     approve,
     carry_over,
@@ -47,5 +47,5 @@ def main() -> None:
     try:
         app(prog_name="veilcluster")
     except VeilError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {plain_lines(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -23,6 +23,7 @@ from veil_core.study import Study
 from veil_core.wire import Message, parse
 
 SAMPLE_POINTS = 30_000
+MOST_GROUP_NUMBERS = 2**22  # from one party; a site's gate releases no more sums at once
 
 
 class Job:
@@ -63,7 +64,9 @@ class Job:
             raise ProtocolError(f"`{sender}` sent points in another basis than the others")
         if part.weights is not None and (len(part.weights) != count or part.weights.min() <= 0):
             raise ProtocolError(f"`{sender}` did not send a positive weight for each point")
-        if self._points[sender] + count > self._study.privacy.most_rows + SAMPLE_POINTS:
+        privacy = self._study.privacy
+        most = privacy.most_rows if privacy.masking == "rows" else MOST_GROUP_NUMBERS // width
+        if self._points[sender] + count > most:
             raise ProtocolError(f"`{sender}` sent more points than the study allows")
         self._shards.add(part.points, part.weights)
         self._sample.add(part)

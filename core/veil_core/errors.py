@@ -21,3 +21,9 @@ class ProtocolError(VeilError):
 
 class StudyFailed(VeilError):
     """A study that had started cannot finish."""
+
+
+def plain_lines(text: str, indent: str = "") -> str:
+    """A message may quote another organisation's file, which must not steer the terminal."""
+    letters = (letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+    return "".join(letters).replace("\n", f"\n{indent}")

@@ -27,6 +27,11 @@ def drafting(parent: Path) -> Iterator[Path]:
         yield files
 
 
+def drafts_in(parent: Path) -> list[Path]:
+    """The folders that `drafting` has yielded there, in any process. One may go at any moment."""
+    return [entry / _FILES for entry in parent.iterdir() if entry.name.startswith(_DRAFT)]
+
+
 def remove_abandoned_drafts(parent: Path) -> None:
     """A killed process leaves its draft behind, and that may hold labels or rows."""
     for lock in parent.glob(f"{_DRAFT}*/{_LOCK}"):

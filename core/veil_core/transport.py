@@ -20,6 +20,7 @@ PIECE = 2**20  # well under gRPC's limit of 4 MiB, and as fast as larger pieces
 BATCH = 2**20  # a call brings waiting envelopes until they add up to this,
 LABEL_COST = 1024  # each counted as so much more than its body
 PING_SECONDS = 30.0  # firewalls commonly drop a connection after a silent minute
+PONG_SECONDS = 20.0  # a link whose ping has no answer by then is given up
 NAMES_SHOWN = 10
 HASH_SHOWN = 16  # digits of a study's hash, where it only tells studies apart
 
@@ -45,11 +46,11 @@ def parse_address(text: str) -> Address:
 
 def keepalive_options() -> list[tuple[str, int]]:
     """One list for both ends, so that neither hangs up on the other for pinging too often."""
-    ping = int(PING_SECONDS * 1000)
+    ping, pong = int(PING_SECONDS * 1000), int(PONG_SECONDS * 1000)
     return [
         ("grpc.keepalive_time_ms", ping),
-        ("grpc.keepalive_timeout_ms", 20_000),
-        ("grpc.http2.ping_timeout_ms", 20_000),
+        ("grpc.keepalive_timeout_ms", pong),
+        ("grpc.http2.ping_timeout_ms", pong),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.http2.min_ping_interval_without_data_ms", ping // 3),

@@ -8,8 +8,9 @@ import pytest
 
 from fixtures import blobs, cube_study, with_parties
 from veil_coordinator.engine import LocalEngine
-from veil_coordinator.job import Job
+from veil_coordinator.job import MOST_GROUP_NUMBERS, Job
 from veil_coordinator.on_ray.engine import ray_engine
+from veil_coordinator.on_ray.quiet import quieten
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import ProtocolError
 from veil_core.job_messages import ClusterRequest, Clusters, Points
@@ -91,3 +92,17 @@ def test_a_partial_upload_is_never_clustered():
 def test_a_bad_message_is_refused(sender, step, message):
     with pytest.raises(ProtocolError):
         send(uploaded(LocalEngine()), sender, step, message)
+
+
+def test_a_study_of_groups_takes_no_flood_of_points():
+    study, _ = with_parties(cube_study(), ["a", "b"])
+    flood = Points(points=np.zeros((MOST_GROUP_NUMBERS // 3 + 1, 3), "f4"))
+    with pytest.raises(ProtocolError, match="more points than the study allows"):
+        send(Job(study, LocalEngine()), "b", "points/0", flood)
+
+
+def test_ray_never_starts_itself_for_a_call_after_its_shutdown():
+    quieten()
+    from ray._private.auto_init_hook import enable_auto_connect
+
+    assert not enable_auto_connect

@@ -147,7 +147,9 @@ def check(folder, study, case, run):
         assert all(f"{OTHER} did not answer" in text for _, text in run.errors), run.errors
     for log in folder.glob("*.log"):
         assert "Traceback" not in log.read_text(), f"{log.name} holds a traceback"
-    drafts = list(folder.rglob(".draft-*/files/*"))
+    drafts = set(folder.rglob(".draft-*/files/*"))
+    if OTHER not in present:  # its reservation has lapsed, and goes when it next runs
+        drafts -= set(folder.glob(f"{OTHER}.ledger-running/*/files/{study.hash}"))
     assert not drafts, f"left half written: {drafts}"
     with closing(sqlite3.connect(folder / "state" / "mail.sqlite")) as mail:
         kept = mail.execute("SELECT recipient FROM labels JOIN bodies USING (number)").fetchall()

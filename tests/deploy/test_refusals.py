@@ -1,5 +1,6 @@
 """What the Ray commands refuse before they start anything, and drafts that a kill leaves behind."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -9,8 +10,11 @@ import pytest
 
 from veil_coordinator.on_ray import nodes as ray_nodes
 from veil_coordinator.on_ray.nodes import coordinator_node, head_node, worker_node
+from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError
 from veil_core.files import drafting, write_text
+from veil_core.tls.authority import create_authority
+from veil_core.tls.kit import request_certificate
 
 
 @pytest.fixture
@@ -46,6 +50,16 @@ def test_no_node_starts_without_a_long_token(held_port, monkeypatch, token):
 def test_a_wrong_address_is_named(held_port, node, address, message):
     with pytest.raises(InputError, match=message):
         node(address.format(held_port), 1)
+
+
+def test_a_coordinator_that_awaits_its_ray_head_stops_when_told(held_port, tmp_path):
+    create_authority(tmp_path).sign([request_certificate(tmp_path, COORDINATOR, ("127.0.0.1",))])
+    options = ["--listen", "127.0.0.1:0", "--keys", ".", "--ray", f"127.0.0.1:{held_port}"]
+    command = [sys.executable, "-c", "from veilcluster.cli import main; main()", "coordinator"]
+    with subprocess.Popen([*command, *options], cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        assert any(b"waiting for the Ray head" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 0  # had it waited on, it would have failed to reach the head
 
 
 def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(tmp_path):

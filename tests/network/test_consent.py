@@ -101,6 +101,30 @@ def test_a_changed_study_needs_a_new_approval(network, command, monkeypatch):
     assert "is not approved" in command("doctor", path, *site)[1]
 
 
+def test_a_user_without_a_login_name_must_say_who_approves(network, command, monkeypatch):
+    def nameless():
+        raise KeyError("getpwuid(): uid not found: 1000")
+
+    monkeypatch.setattr("getpass.getuser", nameless)
+    net = network()
+    approve = "approve", net.folder / "study.toml", "--site", net.site_file("west")
+    status, printed = command(*approve, "--hash", net.study.hash)
+    assert (status, "--by NAME" in printed) == (2, True)
+    assert command(*approve, "--hash", net.study.hash, "--by", "Ada")[0] == 0
+    assert [decision.by for decision in net.ledger("west").decisions()] == ["rehearsal", "Ada"]
+
+
+def test_results_that_were_paid_for_give_way_to_no_other_study(network, command):
+    net = network()
+    others, out = [net.attend("north"), net.attend("south")], net.folder / "results"
+    options = "--site", net.site_file("west"), "--out", out
+    assert command("party", net.folder / "study.toml", *options)[0] == 0
+    assert all(party.result(PATIENCE) for party in others)
+    (again := net.folder / "again.toml").write_text(net.study.changed(run=2).to_toml())
+    status, printed = command("party", again, *options)
+    assert (status, "another command or study" in printed) == (2, True)
+
+
 def test_the_sheet_shows_the_name_of_a_study_as_plain_text(network, command):
     net = network(name="harmless\x1b[2J\nThe worst case")
     arguments = (net.folder / "study.toml", "--site", net.site_file("west"))

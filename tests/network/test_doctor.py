@@ -12,7 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from network.harness import PATIENCE, in_thread
-from veil_party.network.proxy import choose_proxy
+from veil_party.network.enquiries import greeting
+from veil_party.network.proxy import check_proxy, choose_proxy
 
 LOGIN = "data:pass word"
 
@@ -130,3 +131,27 @@ def test_the_proxy_of_the_environment_is_used_except_for_loopback(monkeypatch):
     assert choose_proxy(None, "cluster.example.org") == "http://proxy.example.org:3128"
     assert choose_proxy(None, "127.0.0.1") is None
     assert choose_proxy("none", "cluster.example.org") is None
+
+
+def test_the_proxy_of_the_site_file_is_used_whatever_no_proxy_says(network, proxy, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    net = network()
+    greeting(net.site("west", proxy=f"http://data:pass%20word@{proxy.place}").route())
+    assert proxy.targets == [str(net.address)]
+
+
+def test_a_password_that_breaks_the_address_of_the_proxy_is_not_shown():
+    with pytest.raises(ValueError, match="%2F") as refusal:
+        check_proxy("http://data:s3cret/x@127.0.0.1:9")
+    assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["doctor", "party"])
+def test_a_study_cannot_steer_the_terminal_through_an_error(network, command, name):
+    net = network()
+    path = net.folder / "forged.toml"
+    path.write_text(net.study.changed(name="bp\r\x1b[2Kok     approval: on record").to_toml())
+    out = ("--out", net.folder / "out") if name == "party" else ()
+    status, printed = command(name, path, "--site", net.site_file("west"), *out)
+    assert (status, "is not approved" in printed) == (2, True)
+    assert not {"\r", "\x1b"} & set(printed)

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import threading
+from dataclasses import replace
 
 import grpc
 import pytest
@@ -12,6 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from network.harness import PATIENCE, eventually, in_thread
 from veil_coordinator.relay import service
 from veil_coordinator.relay import studies as relay
+from veil_coordinator.relay.room import Room
 from veil_coordinator.relay.server import ServerSettings, serving
 from veil_core.envelopes import COORDINATOR, LARGEST_BODY, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused, StudyFailed
@@ -109,6 +111,7 @@ def test_a_party_notices_that_the_coordinator_lost_its_mail(network):
         (Envelope("south", "north", "never-asked", b""), "out of turn"),
         (Envelope("south", "west", "size/1", b""), "out of turn"),
         (Envelope("south", COORDINATOR, "cluster", b""), "out of turn"),
+        (Envelope("south", COORDINATOR, "points/0", b""), "out of turn"),
         (Envelope("north", "nobody", "size/1", b""), "not another member"),
         (Envelope("north", "south", "line\nbreak", b""), "malformed"),
         (Envelope("north", "south", "absent/west", b""), "malformed"),
@@ -191,8 +194,72 @@ def test_a_failed_computation_is_rebuilt_from_the_mail(network):
     assert north.receive().body == b"again"
 
 
+def test_a_failed_computation_is_given_time_before_the_study_halts(network, monkeypatch):
+    monkeypatch.setattr(relay, "PAUSES", (0, 0, 3600))
+    attempts = []
+
+    def fail(study):
+        attempts.append(study)
+        raise OSError("a node is starting again")
+
+    net = network(new_part=fail)
+    net.links()[0].send(QUESTION)
+    eventually(lambda: len(attempts) == 2)
+    assert (net.status().state, len(attempts)) == (pb.STATE_RUNNING, 2)
+    net.stop()
+    monkeypatch.setattr(relay, "PAUSES", (0, 0.01))
+    net.start()
+    with pytest.raises(Halted, match="computation failed"):
+        net.link("west").receive()
+
+
+def test_a_new_link_sends_only_what_the_coordinator_lacks(network, monkeypatch):
+    net = network()
+    net.links()[0].send(QUESTION)
+    north, asked, holds = net.link("north"), [], Room.holds
+    monkeypatch.setattr(
+        Room, "holds", lambda room, label: asked.append(label) or holds(room, label)
+    )
+    north.send(QUESTION)
+    assert asked == []
+    with pytest.raises(ProtocolError, match="other bytes"):
+        north.send(replace(QUESTION, body=b"fresh noise"))
+    north.send(to_west := replace(QUESTION, recipient="west"))
+    assert net.link("west").receive() == to_west
+
+
+def test_waiting_mail_of_any_sizes_arrives_whole_and_in_order(network):
+    north, south, _ = network().links()
+    sizes = [0, 5, PIECE - 2048, 0, 0, 2 * PIECE + 1, PIECE, 7]
+    mail = [Envelope("north", "south", f"size/{n}", os.urandom(s)) for n, s in enumerate(sizes)]
+    for envelope in mail:
+        north.send(envelope)
+    assert [south.receive() for _ in mail] == mail
+
+
+def test_no_file_holds_the_points_of_a_finished_study(network):
+    class Mute(Echo):
+        def handle(self, envelope):
+            return super().handle(envelope) if envelope.step == "finish" else []
+
+    net = network(new_part=lambda study: Mute(), names=["north", "south"])
+    north, south = net.links()
+
+    def stored():
+        return b"".join(path.read_bytes() for path in (net.folder / "state").iterdir())
+
+    north.send(Envelope("north", COORDINATOR, "points/0", b"CANARY" * 5000))
+    assert b"CANARY" in stored()
+    for recipient in ("south", COORDINATOR):
+        north.send(Envelope("north", recipient, "finish", b""))
+    south.send(Envelope("south", "north", "finish", b""))
+    eventually(lambda: net.status().state == pb.STATE_FINISHED)
+    assert b"CANARY" not in stored()
+
+
 def test_malformed_points_halt_the_study_and_name_their_sender(network):
     north, south, _ = network().links()
+    north.send(Envelope("north", "south", "mask", b""))
     south.send(Envelope("south", COORDINATOR, "points/0", b"not points"))
     with pytest.raises(Halted, match="`south` sent a bad message"):
         north.receive()

@@ -14,7 +14,7 @@ from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, Refused
 from veil_core.study import read_study
 from veil_core.tls.authority import create_authority, read_authority
-from veil_core.tls.kit import read_kit, request_certificate
+from veil_core.tls.kit import read_kit, request_certificate, withdrawn_serials
 from veil_core.tls.pem import public_pem
 from veil_party.network.enquiries import greeting, statuses
 from veil_party.network.grpc_link import GrpcLink
@@ -179,3 +179,40 @@ def test_signing_pins_parties_and_keeps_the_comments_of_the_study(tmp_path, comm
         False,
     ]
     assert study.read_text().startswith("# agreed in May")
+
+
+def test_sites_refuse_a_withdrawn_coordinator_and_accept_its_successor(network, command):
+    net = network()
+    assert "Each site" in command("certs", "withdraw", COORDINATOR, "--keys", net.keys)[1]
+    with pytest.raises(Refused, match=r"coordinator's certificate: .* has been withdrawn"):
+        net.link("north")
+    (net.keys / "coordinator.key").unlink()
+    reissue_coordinator(net, ("127.0.0.1",))
+    net.link("north")
+
+
+def test_with_a_list_the_channel_trusts_only_the_certificate_that_was_checked(network):
+    net = network()
+    read_authority(net.keys).withdraw("west")
+    with net.site("north").route().channel() as channel:
+        reissue_coordinator(net, ("127.0.0.1",))
+        with pytest.raises(grpc.RpcError, match="CERTIFICATE_VERIFY_FAILED"):
+            RelayStub(channel).Greet(pb.GreetRequest(), timeout=PATIENCE)
+
+
+def test_a_withdrawal_outlasts_its_list_and_covers_the_sealing_key(tmp_path):
+    authority = create_authority(tmp_path)
+    authority.sign([request_certificate(tmp_path, name) for name in ("north", "west")])
+    authority.withdraw("west").unlink()
+    (tmp_path / "west.key").unlink()
+    with pytest.raises(InputError, match="was withdrawn"):
+        authority.sign([request_certificate(tmp_path, "west")])
+    authority.withdraw("north")
+    assert len(withdrawn_serials(tmp_path, authority.certificate)) == 2
+
+
+def test_a_request_is_signed_only_under_the_name_of_its_file(tmp_path):
+    request = request_certificate(tmp_path, COORDINATOR, ("localhost",))
+    with pytest.raises(InputError, match="asks for the name `coordinator`"):
+        create_authority(tmp_path).sign([request.rename(tmp_path / "north.csr")])
+    assert not list(tmp_path.glob("*.crt"))

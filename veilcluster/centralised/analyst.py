@@ -28,7 +28,7 @@ def _study_of(masked: MaskedTable) -> Study:
         "name": header.study,
         "seed": header.seed,
         "clustering": header.clustering,
-        "privacy": {"most_rows": header.privacy.most_rows},
+        "privacy": header.privacy.model_dump(include={"most_rows", "masking"}),
         "columns": {f"c{number}": {"bounds": (-1, 1)} for number in range(width)},
         "roles": {"lead": OWNER},
     }

@@ -82,8 +82,8 @@ def _run(
 ) -> tuple[Findings, SiteTable]:
     check_allowed(site, study, ledger)
     progress("Encode")
-    table = checked_table(site, study, ledger)
-    link = on_record(post, study, table, ledger)
+    checked = checked_table(site, study, ledger)
+    link, table = on_record(post, study, checked, ledger), checked.table
     return take_part(study, site.keyring(study), table, ledger, site.policy, link, progress), table
 
 

@@ -51,7 +51,7 @@ def approve(
             if not ledger.is_approved(study.hash):
                 raise InputError(f"{study_file}: this study is not approved here")
             ledger.decide(study.hash, study.name, who, approved=False)
-            print("Withdrawn. Stop `veilcluster party` too, if it is running.")
+            print("Withdrawn. A `veilcluster party` that is running sends nothing more.")
             return
         own.keyring(study)  # fails unless the study pins this site's key
         check_allowed(own, study, ledger)

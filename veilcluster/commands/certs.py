@@ -85,10 +85,14 @@ def renew(name: Name, days: Days = 365, keys: Keys = KEYS) -> None:
 
 def withdraw(name: Name, keys: Keys = KEYS) -> None:
     """Shut a member's keys out for good."""
+    from veil_core.envelopes import COORDINATOR
     from veil_core.tls.authority import read_authority
 
     path = read_authority(keys).withdraw(name)
-    print(f"Wrote {path}. It takes effect as soon as it is in the coordinator's folder of keys.")
+    if name == COORDINATOR:
+        print(f"Wrote {path}. Each site must put it in its folder of keys, and restart `party`.")
+    else:
+        print(f"Wrote {path}. It takes effect once it is in the coordinator's folder of keys.")
 
 
 def members(keys: Keys = KEYS) -> None:

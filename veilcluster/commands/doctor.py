@@ -20,14 +20,14 @@ def doctor(
     site: SiteFile = SITE_FILE,
 ) -> None:
     """Check this site's connection, certificate, approval and table, and name what is wrong."""
-    from veil_core.errors import InputError
+    from veil_core.errors import InputError, plain_lines
     from veil_core.study import read_study
     from veil_party.site.doctor import examine
     from veil_party.site.site_file import read_site
 
     failures = 0
     for verdict in examine(read_site(site), read_study(study_file) if study_file else None):
-        print("ok    " if verdict.ok else "FAILED", verdict.text, flush=True)
+        print("ok    " if verdict.ok else "FAILED", plain_lines(verdict.text, " " * 7), flush=True)
         failures += not verdict.ok
     if failures:
         raise InputError(f"this site is not ready: {failures} of the checks failed")

@@ -4,7 +4,8 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,28 +29,40 @@ def coordinate(
     """Serve until Ctrl-C or SIGTERM."""
     log_to_stderr()
     engine: Future[Engine] = Future()
-    stop = threading.Event()
+    stop, served = threading.Event(), threading.Event()
 
     def new_part(study: Study) -> _ReportedJob:
         return _ReportedJob(study, engine.result(), reports)
 
+    def pause(seconds: float) -> None:
+        if served.wait(seconds):
+            raise CancelledError
+
     def keep_engine() -> None:
         from veil_coordinator.on_ray.engine import ray_engine
+        from veil_coordinator.on_ray.nodes import reach_head
 
+        if ray_address:
+            reach_head(ray_address, pause)
         with ray_engine(ray_address) as started:
             engine.set_result(started)
             log("engine ready", ray=ray_address or "embedded")
-            stop.wait()
+            served.wait()  # or a study that is computing would take the stop for a fault
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     # On the main thread, a signal during Ray's start would strand its processes.
-    with ThreadPoolExecutor(1) as thread, serving(settings, new_part) as address:
-        announce(address)
-        kept = thread.submit(keep_engine)
-        kept.add_done_callback(lambda _: stop.set())
-        stop.wait()
-    kept.result()
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            with serving(settings, new_part) as address:
+                announce(address)
+                kept = thread.submit(keep_engine)
+                kept.add_done_callback(lambda _: stop.set())
+                stop.wait()
+        finally:
+            served.set()
+    with suppress(CancelledError):
+        kept.result()
 
 
 class _ReportedJob:

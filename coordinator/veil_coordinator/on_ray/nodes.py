@@ -1,11 +1,12 @@
 """The nodes of a Ray cluster: each with a known address, fixed ports and the cluster's token."""
 
+import itertools
 import os
 import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from ipaddress import ip_address
 from pathlib import Path
@@ -21,6 +22,7 @@ from veil_core.transport import Address, parse_address
 OBJECT_STORE_BYTES = 1_000_000_000  # beyond this, Ray spills to disk
 SHORTEST_TOKEN = 32
 HEAD_WAIT_SECONDS = 60  # a cluster's machines start in any order
+CONNECT_SECONDS = 2  # for one try, which a stop must wait for
 
 # Two blocks, so that the coordinator may share a machine with a node that computes.
 NODE_PORTS, COORDINATOR_PORTS = range(10_000, 10_500), range(10_500, 11_000)
@@ -51,9 +53,7 @@ def head_node(address: str, cpus: int | None) -> AbstractContextManager[Node]:
 def worker_node(
     address: str, cpus: int | None, ports: range = NODE_PORTS
 ) -> AbstractContextManager[Node]:
-    head = _checked(address)
-    with _reach(head) as connection:  # which also shows the address that the head can call back
-        own, found = connection.getsockname()[0], Address(*connection.getpeername()[:2])
+    own, found = reach_head(address, time.sleep)
     return _node(own, cpus, ports, {"gcs_address": str(found)})
 
 
@@ -134,14 +134,19 @@ def _check_free(address: Address) -> None:
         ) from None
 
 
-def _reach(head: Address) -> socket.socket:
-    log("calling the Ray head", head=str(head))
-    deadline = time.monotonic() + HEAD_WAIT_SECONDS
-    while True:
+def reach_head(address: str, pause: Callable[[float], None]) -> tuple[str, Address]:
+    """Wait for the head. Returns the address at which it can call back, and its own."""
+    head, deadline = _checked(address), time.monotonic() + HEAD_WAIT_SECONDS
+    for attempt in itertools.count():
         try:
-            return socket.create_connection((socket.gethostbyname(head.host), head.port), 10)
+            place = socket.gethostbyname(head.host), head.port
+            with socket.create_connection(place, CONNECT_SECONDS) as connection:
+                return connection.getsockname()[0], Address(*connection.getpeername()[:2])
         except OSError as error:
-            if time.monotonic() > deadline:
-                why = error.strerror or error
-                raise InputError(f"cannot reach the Ray head at {head}: {why}") from None
-        time.sleep(0.25)
+            why = error.strerror or error
+        if time.monotonic() > deadline:
+            break
+        if not attempt:
+            log("waiting for the Ray head", head=str(head))
+        pause(0.25)
+    raise InputError(f"cannot reach the Ray head at {head}: {why}")

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -17,6 +18,7 @@ ROW_COST = 1024  # what an envelope counts against its sender's quota, besides i
 
 _SCHEMA = f"""
 PRAGMA foreign_keys = ON;
+PRAGMA secure_delete = ON;
 PRAGMA user_version = {FORMAT};
 CREATE TABLE IF NOT EXISTS studies (
     ticket TEXT PRIMARY KEY, opener TEXT, touched REAL, size INTEGER, json BLOB);
@@ -81,9 +83,13 @@ class Mailbox:
             "SELECT ticket, opener, json FROM studies ORDER BY rowid"
         ).fetchall()
 
-    def join(self, ticket: str, party: str) -> None:
+    def join(self, ticket: str, parties: Iterable[str]) -> None:
         with self._db:
-            self._db.execute("INSERT OR IGNORE INTO joined VALUES (?, ?)", (ticket, party))
+            rows = ((ticket, party) for party in parties)
+            self._db.executemany("INSERT INTO joined VALUES (?, ?)", rows)
+
+    def touch(self, ticket: str) -> None:
+        with self._db:
             self._db.execute("UPDATE studies SET touched=? WHERE ticket=?", (time.time(), ticket))
 
     def joined(self, ticket: str) -> set[str]:
@@ -124,7 +130,7 @@ class Mailbox:
                 (ticket, COORDINATOR),
             )
         if deleted.rowcount:
-            self.bytes_held = self._count_bytes()
+            self._after_deleting()
 
     def forget_idle(self, seconds: float) -> list[str]:
         """Delete the studies in which nothing has happened for so long; return their tickets."""
@@ -134,8 +140,12 @@ class Mailbox:
                 "WHERE labels.ticket = studies.ticket AND stored >= :then) RETURNING ticket",
                 {"then": time.time() - seconds},
             ).fetchall()
-        self.bytes_held = self._count_bytes()
+        self._after_deleting()  # at each start too, in case the last one was cut short
         return [ticket for (ticket,) in rows]
+
+    def _after_deleting(self) -> None:
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds what was deleted
+        self.bytes_held = self._count_bytes()
 
     def _count_bytes(self) -> Counter[str]:
         rows = self._db.execute(

@@ -8,6 +8,7 @@ import asyncio
 import bisect
 import hashlib
 import io
+import math
 import re
 import time
 from collections import Counter, defaultdict
@@ -26,6 +27,7 @@ from veil_core.transport import HASH_SHOWN, listed, receipt
 from veil_protos import relay_pb2 as pb
 
 MOST_STEPS = 5000  # from one sender to one recipient
+PRESENCE_SECONDS = 60  # a waiting party calls every five
 
 WHY_LEFT = {
     pb.REASON_REFUSED: "its policy or budget does not allow what was asked",
@@ -39,7 +41,8 @@ class Room:
         self.absent: list[str] = []
         self.why_halted = ""  # a halt is never final: joining again lifts it
         self._mailbox = mailbox
-        self._joined = mailbox.joined(ticket)
+        self._joined = mailbox.joined(ticket)  # empty until the study has gathered
+        self._heard_at: dict[str, float] = {}  # before then, when each party last called
         self._digests: dict[tuple[str, str, str], bytes] = {}
         self._inboxes: defaultdict[str, list[tuple[int, Label]]] = defaultdict(list)
         self._steps: Counter[tuple[str, str]] = Counter()
@@ -56,7 +59,7 @@ class Room:
 
     @property
     def gathered(self) -> bool:
-        return len(self._joined.union(self.absent)) == len(self.study.roster)
+        return bool(self._joined)
 
     @property
     def finished(self) -> bool:
@@ -69,7 +72,7 @@ class Room:
         if self.finished:
             return []
         if not self.gathered:
-            return sorted(set(self.study.roster) - self._joined - set(self.absent))
+            return self._not_here()
         return sorted({name for name, _ in self._unanswered}) or [self.study.lead]
 
     def status(self) -> pb.StudyStatus:
@@ -94,25 +97,34 @@ class Room:
         log(event, study=self.study.hash[:HASH_SHOWN], **facts)
 
     def join(self, party: str) -> None:
-        self._mailbox.join(self.ticket, party)
-        was_gathered, is_new = self.gathered, party not in self._joined
-        self._joined.add(party)
+        self._mailbox.touch(self.ticket)
+        is_new = not self.gathered and party not in self._heard_at
         if is_new or self.why_halted:  # a site that keeps crashing must not put the deadline off
             self._last_progress = time.monotonic()
         self.why_halted = ""
         self.log("joined", party=party)
-        if self.gathered and not was_gathered:
-            self._ring_all()
+        self.note_waiting(party)
+
+    def note_waiting(self, party: str) -> None:
+        """Sites pay when the study gathers, so that happens only while all of them are there."""
+        if not self.why_halted:
+            self._heard_at[party] = asyncio.get_running_loop().time()
+            self._gather_if_complete()
+
+    def note_gone(self, party: str) -> None:
+        self._heard_at[party] = -math.inf
 
     def leave(self, party: str, reason: pb.Reason.ValueType) -> None:
         why = WHY_LEFT.get(reason, "it met a fault of its own")
         self.log("left", party=party, why=why)
+        self.note_gone(party)
         if not self.finished and not self.why_halted and not self._can_spare([party]):
             self.halt(f"`{party}` stopped: {why}")
 
     def halt(self, why: str) -> None:
         self.why_halted = why
         self.log("halted", why=why)
+        self._heard_at.clear()
         self._ring_all()
 
     def check_present(self, party: str) -> None:
@@ -185,10 +197,23 @@ class Room:
             for name in late:
                 self.log("absent", party=name)
                 self.post(Envelope(COORDINATOR, self.study.lead, ABSENT + name, b""))
+            self._gather_if_complete()
             self._ring_all()
         elif late:
             what = f"answer step {self._step}" if self.gathered and self._step else "join"
             self.halt(f"{listed(late)} did not {what} within {attendance.deadline_hours:g} hours")
+
+    def _not_here(self) -> list[str]:
+        since = asyncio.get_running_loop().time() - PRESENCE_SECONDS
+        here = {party for party, heard in self._heard_at.items() if heard > since}
+        return sorted(set(self.study.roster) - here - set(self.absent))
+
+    def _gather_if_complete(self) -> None:
+        if not self.gathered and not self._not_here():
+            present = set(self.study.roster) - set(self.absent)
+            self._mailbox.join(self.ticket, present)
+            self._joined = present
+            self._ring_all()
 
     def _can_spare(self, parties: list[str]) -> bool:
         heard = any(self._steps[party, self.study.lead] for party in parties)
@@ -202,7 +227,8 @@ class Room:
             return self._step != FINISH or label.step == FINISH
         if label.recipient == self.study.lead:
             return (label.sender, label.step) in self._unanswered
-        return label.recipient == COORDINATOR and label.step.startswith(POINTS)
+        is_asked = (label.sender, self._step) in self._unanswered
+        return is_asked and label.recipient == COORDINATOR and label.step.startswith(POINTS)
 
     def _file(self, number: int, label: Label) -> None:
         self._digests[label.address] = label.sha256

@@ -18,7 +18,6 @@ from veil_coordinator.relay.studies import Part, Relay
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError
 from veil_core.study import Study
-from veil_core.tls.authority import withdrawn_serials
 from veil_core.tls.certificates import identity_of
 from veil_core.tls.kit import Kit, read_kit
 from veil_core.tls.pem import private_pem, public_pem
@@ -38,7 +37,6 @@ class ServerSettings:
 def serving(settings: ServerSettings, new_part: Callable[[Study], Part]) -> Iterator[Address]:
     """Serve on a thread of its own while the block runs. Yields the address that was bound."""
     kit = read_kit(settings.keys, COORDINATOR)
-    withdrawn_serials(settings.keys, kit.authority)  # a damaged list should stop the start
     bound: Future[Address] = Future()
     stop: Future[None] = Future()
 

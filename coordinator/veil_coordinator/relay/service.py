@@ -23,8 +23,8 @@ from veil_coordinator.relay.studies import Relay
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import ProtocolError, Refused, StudyFailed, VeilError
 from veil_core.study import Study
-from veil_core.tls.authority import withdrawn_serials
 from veil_core.tls.certificates import Identity, date_problem, identity_of
+from veil_core.tls.kit import withdrawn_serials
 from veil_core.transport import BATCH, LABEL_COST, PIECE, VERSION, version_problem
 from veil_protos import relay_pb2 as pb
 from veil_protos.relay_pb2_grpc import RelayServicer
@@ -81,7 +81,12 @@ class Service(RelayServicer):
     async def Gather(self, request: pb.GatherRequest, context: Context) -> pb.StudyStatus:
         async with self._caller(context) as caller:
             room = self._room(request.ticket, caller)
-            await room.wait(caller.name, lambda: room.gathered, POLL_SECONDS)
+            room.note_waiting(caller.name)
+            try:
+                await room.wait(caller.name, lambda: room.gathered, POLL_SECONDS)
+            except asyncio.CancelledError:
+                room.note_gone(caller.name)
+                raise
             return room.status()
 
     async def Send(self, request_iterator: AsyncIterator[pb.Parcel], context: Context) -> pb.Done:

@@ -19,7 +19,7 @@ from veil_core.study import Study
 MOST_UNFINISHED = 50  # studies that one party has opened
 KEEP_SECONDS = 30 * 24 * 3600  # longer than the longest deadline
 TICK_SECONDS = 0.25
-ATTEMPTS = 3
+PAUSES = (0, 0, 2, 10, 60)  # seconds before each attempt to compute; a node's restart fits in them
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -85,7 +85,8 @@ class Relay:
                 await asyncio.sleep(60)
 
     async def _work(self, room: Room) -> None:
-        for _ in range(ATTEMPTS):
+        for pause in PAUSES:
+            await room.wait(COORDINATOR, lambda: False, pause)
             try:
                 while not (room.finished or room.why_halted):
                     with closing(await _in_thread(self._new_part, room.study)) as part:

@@ -13,7 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from veil_core.envelopes import COORDINATOR
 from veil_core.errors import InputError
 from veil_core.tls.certificates import Identity, identity_of
-from veil_core.tls.kit import check_identity, new_tls_key
+from veil_core.tls.kit import WITHDRAWN_FILE, check_identity, new_tls_key, withdrawn_serials
 from veil_core.tls.pem import (
     read_certificate,
     read_pem,
@@ -25,7 +25,6 @@ from veil_core.tls.pem import (
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 CERTIFICATE_LIFE = timedelta(days=365)
 BACKDATING = timedelta(days=1)  # so that a site whose clock is slow can connect at once
-WITHDRAWN_FILE = "withdrawn.crl"
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,21 @@ class Authority:
         read = [read_request(path) for path in requests]
         for path, request in zip(requests, read, strict=True):
             name = identity_of(request).name
+            if name.lower() != path.stem.lower():  # the signer judges a request by its file
+                raise InputError(
+                    f"{path}: asks for the name `{name}`. If that is its sender's, rename the "
+                    f"file to {name}.csr"
+                )
             if holders.setdefault(name.lower(), request.public_key()) != request.public_key():
                 raise InputError(
                     f"{path}: another key already holds the name `{name}`; if that key is lost, "
                     f"run `veilcluster certs withdraw {name}` first"
                 )
-            if any(old.public_key() == request.public_key() for old in self._withdrawn()):
-                raise InputError(f"{path}: this key was withdrawn; its site must make new keys")
+            if any(_share_a_key(old, request) for old in self._withdrawn()):
+                raise InputError(
+                    f"{path}: one of its keys was withdrawn; its site must make a request in an "
+                    "empty folder"
+                )
         return [
             self._issue(identity_of(request), request.public_key(), life, path.parent)
             for path, request in zip(requests, read, strict=True)
@@ -58,7 +65,7 @@ class Authority:
         return self._issue(identity_of(newest), newest.public_key(), life, self.folder)
 
     def withdraw(self, name: str) -> Path:
-        """Add every certificate of a member to the list that the coordinator refuses."""
+        """Add every certificate of a member to the list of those that are refused."""
         now = datetime.now(UTC)
         listed = x509.CertificateRevocationListBuilder(
             issuer_name=self.certificate.subject, last_update=now, next_update=now + AUTHORITY_LIFE
@@ -66,17 +73,22 @@ class Authority:
         for certificate in [*self._withdrawn(), *self._held_by(name)]:
             entry = x509.RevokedCertificateBuilder(certificate.serial_number, now).build()
             listed = listed.add_revoked_certificate(entry)
-        path = self.folder / WITHDRAWN_FILE
-        write_public(path, listed.sign(self.key, SHA256()))
+        signed, path = listed.sign(self.key, SHA256()), self.folder / WITHDRAWN_FILE
+        write_public(self._register / WITHDRAWN_FILE, signed)  # the other copy may be moved away
+        write_public(path, signed)
         return path
 
     def members(self) -> list[x509.Certificate]:
         """The certificates that were issued and not withdrawn, the oldest first."""
-        withdrawn = withdrawn_serials(self.folder, self.certificate)
+        withdrawn = self._withdrawn_serials()
         return [issued for issued in self._issued() if issued.serial_number not in withdrawn]
 
+    def _withdrawn_serials(self) -> frozenset[int]:
+        on_record = withdrawn_serials(self._register, self.certificate)
+        return on_record | withdrawn_serials(self.folder, self.certificate)
+
     def _withdrawn(self) -> list[x509.Certificate]:
-        withdrawn = withdrawn_serials(self.folder, self.certificate)
+        withdrawn = self._withdrawn_serials()
         if not withdrawn:
             return []
         return [issued for issued in self._issued() if issued.serial_number in withdrawn]
@@ -150,15 +162,9 @@ def read_request(path: Path) -> x509.CertificateSigningRequest:
     return request
 
 
-def withdrawn_serials(folder: Path, authority: x509.Certificate) -> frozenset[int]:
-    path = folder / WITHDRAWN_FILE
-    if not path.exists():
-        return frozenset()
-    listed = read_pem(path, x509.load_pem_x509_crl, "a list of withdrawn certificates")
-    key = authority.public_key()
-    if not isinstance(key, ec.EllipticCurvePublicKey) or not listed.is_signature_valid(key):
-        raise InputError(f"{path}: was not signed by this consortium's authority")
-    return frozenset(entry.serial_number for entry in listed)
+def _share_a_key(held: x509.Certificate, request: x509.CertificateSigningRequest) -> bool:
+    pin = identity_of(request).pin
+    return held.public_key() == request.public_key() or bool(pin and pin == identity_of(held).pin)
 
 
 def _files(folder: Path) -> tuple[Path, Path]:

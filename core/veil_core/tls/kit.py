@@ -17,6 +17,8 @@ from veil_core.study import check_name
 from veil_core.tls.certificates import Identity, date_problem, identity_of, is_issued_by
 from veil_core.tls.pem import read_pem, read_tls_key, read_x25519_key, write_key, write_public
 
+WITHDRAWN_FILE = "withdrawn.crl"
+
 
 @dataclass(frozen=True)
 class Kit:
@@ -25,6 +27,7 @@ class Kit:
     key: ec.EllipticCurvePrivateKey = field(repr=False)
     certificate: x509.Certificate
     authority: x509.Certificate
+    withdrawn: frozenset[int]  # serial numbers, as listed when the kit was read
 
 
 def new_tls_key() -> ec.EllipticCurvePrivateKey:
@@ -93,7 +96,18 @@ def read_kit(folder: Path, name: str) -> Kit:
         raise InputError(f"{path}: was issued for another key than {key_file}; request a new one")
     if problem := date_problem(certificate):
         raise InputError(f"{path}: the certificate {problem}")
-    return Kit(key, certificate, authority)
+    return Kit(key, certificate, authority, withdrawn_serials(folder, authority))
+
+
+def withdrawn_serials(folder: Path, authority: x509.Certificate) -> frozenset[int]:
+    path = folder / WITHDRAWN_FILE
+    if not path.exists():
+        return frozenset()
+    listed = read_pem(path, x509.load_pem_x509_crl, "a list of withdrawn certificates")
+    key = authority.public_key()
+    if not isinstance(key, ec.EllipticCurvePublicKey) or not listed.is_signature_valid(key):
+        raise InputError(f"{path}: was not signed by this consortium's authority")
+    return frozenset(entry.serial_number for entry in listed)
 
 
 def _own_file(folder: Path, name: str, extension: str) -> Path:

@@ -41,8 +41,7 @@ class GrpcLink:
 
     def __init__(self, route: Route, study: Study, notify: Notify = lambda news: None) -> None:
         self._route, self._study, self._notify = route, study, notify
-        self._channel = route.channel()
-        self._stub = RelayStub(self._channel)
+        self._dialled: tuple[grpc.Channel, RelayStub] | None = None
         self._ticket = ""
         self._receipts: set[bytes] = set()
         self._inbox: deque[Envelope] = deque()
@@ -50,7 +49,16 @@ class GrpcLink:
         self._news = ""
 
     def close(self) -> None:
-        self._channel.close()
+        if self._dialled:
+            self._dialled[0].close()
+            self._dialled = None
+
+    @property
+    def _stub(self) -> RelayStub:
+        if self._dialled is None:
+            channel = self._route.channel()
+            self._dialled = channel, RelayStub(channel)
+        return self._dialled[1]
 
     def join(self) -> None:
         json = self._study.model_dump_json(exclude_defaults=True).encode()
@@ -60,10 +68,12 @@ class GrpcLink:
         reply = self._insist(lambda: self._stub.Join(request, timeout=CALL_SECONDS))
         self._ticket, self._receipts = reply.ticket, set(reply.receipts)
 
-    def wait_for_everyone(self) -> None:
+    def wait_for_everyone(self, check: Callable[[], None]) -> None:
+        """`check` runs every few seconds and last of all, and may raise to end the wait."""
         request = pb.GatherRequest(ticket=self._ticket)
         while True:
             status = self._insist(lambda: self._stub.Gather(request, timeout=CALL_SECONDS))
+            check()
             if status.state in (pb.STATE_RUNNING, pb.STATE_FINISHED):
                 return
             self._heed(status)
@@ -82,7 +92,7 @@ class GrpcLink:
 
     def leave(self, reason: pb.Reason.ValueType) -> None:
         """Spare the others a wait until the deadline, if the coordinator can be reached."""
-        with suppress(grpc.RpcError):
+        with suppress(grpc.RpcError, Blocked, Refused):
             request = pb.LeaveRequest(ticket=self._ticket, reason=reason)
             self._stub.Leave(request, timeout=PROBE_SECONDS)
 
@@ -131,6 +141,8 @@ class GrpcLink:
         while True:
             try:
                 return call()
+            except (Blocked, Refused) as error:
+                details = str(error)
             except grpc.RpcError as error:
                 details = printable(error.details() or "")
                 if kind := _FINAL.get(error.code()):
@@ -142,9 +154,7 @@ class GrpcLink:
             self._say(f"Trying the coordinator again ({why})")
             time.sleep(pause)
             pause = min(1.5 * pause, LONGEST_PAUSE)
-            self._channel.close()
-            self._channel = self._route.channel()
-            self._stub = RelayStub(self._channel)
+            self.close()
 
     def _obstacle(self) -> str | None:
         try:

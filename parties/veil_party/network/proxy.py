@@ -4,6 +4,7 @@ import base64
 import http.client
 import socket
 import urllib.request
+from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
@@ -15,10 +16,14 @@ DIRECT = "none"
 
 def check_proxy(url: str) -> str:
     """The message leaves the URL out, since it may hold a password."""
-    parts = urlsplit(url)
-    if url != DIRECT and not (parts.scheme == "http" and parts.hostname and parts.port):
-        raise ValueError(f'give a proxy as "http://host:port", or "{DIRECT}"')
-    return url
+    with suppress(ValueError):  # whose text may quote the password
+        parts = urlsplit(url)
+        if url == DIRECT or (parts.scheme == "http" and parts.hostname and parts.port):
+            return url
+    raise ValueError(
+        f'give a proxy as "http://host:port", or "{DIRECT}". In a password, write / as %2F, '
+        "? as %3F and # as %23"
+    )
 
 
 def choose_proxy(setting: str | None, host: str) -> str | None:

@@ -1,5 +1,6 @@
 """The way to the coordinator, and the search for the place where it is blocked."""
 
+import os
 import socket
 import ssl
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from veil_core.transport import Address, keepalive_options, listed, parse_addres
 from veil_party.network.proxy import choose_proxy, proxy_address, tunnel
 
 PROBE_SECONDS = 10.0
+BYPASS, NO_HOST = "no_grpc_proxy", "none.invalid"
 
 
 class Blocked(VeilError):
@@ -40,8 +42,16 @@ class Route:
         return cls(address, kit, choose_proxy(proxy, address.host))
 
     def channel(self) -> grpc.Channel:
+        """With a list of withdrawn certificates, this may raise as `probe` does."""
+        trusted = self.kit.authority
+        if self.kit.withdrawn:  # gRPC reads no such list, so it may trust one vetted certificate
+            with self._connect() as connection:
+                trusted = self._certificate_shown(connection)
+            self._check(trusted)
+        if self.proxy and os.environ.get(BYPASS) != NO_HOST:
+            os.environ[BYPASS] = NO_HOST  # or gRPC lets `no_proxy` overrule the site file
         credentials = grpc.ssl_channel_credentials(
-            root_certificates=public_pem(self.kit.authority),
+            root_certificates=public_pem(trusted),
             private_key=private_pem(self.kit.key),
             certificate_chain=public_pem(self.kit.certificate),
         )
@@ -105,6 +115,11 @@ class Route:
                 f"coordinator's certificate: {self.address} shows one that this consortium did not "
                 f"issue to its coordinator (issuer: {issuer}). Check the address; a proxy "
                 "that inspects TLS must exempt it"
+            )
+        if certificate.serial_number in self.kit.withdrawn:
+            raise Refused(
+                f"coordinator's certificate: {self.address} shows one that has been withdrawn. "
+                "The coordinator needs new keys, or someone else is using its old ones"
             )
         if not shown.answers_to(self.address.host):
             raise Refused(

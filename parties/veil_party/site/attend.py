@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from veil_party.lead import Progress
 from veil_party.network.grpc_link import GrpcLink, Halted, Notify
 from veil_party.protocol import take_part
 from veil_party.site.ledger import Ledger
+from veil_party.site.reservations import reserved
 from veil_party.site.site_file import Site
 from veil_party.tables import SiteTable
-from veil_party.vertical.intersection import plain_ids
+from veil_party.vertical.intersection import ids_to_match
 from veil_party.vertical.protocol import take_part_vertically
 from veil_protos import relay_pb2 as pb
 
@@ -42,19 +44,30 @@ def check_approved(study: Study, ledger: Ledger) -> None:
         raise Refused(f"study {study.name} {state}; run `veilcluster approve` on it")
 
 
-def checked_table(site: Site, study: Study, ledger: Ledger) -> SiteTable:
+@dataclass(frozen=True)
+class CheckedTable:
+    table: SiteTable
+    path: Path
+    digest: str
+
+    def changed(self) -> InputError:
+        return InputError(
+            f"{self.path}: has changed since this study began, and its answers would not fit "
+            "together. Restore the table, or raise the study's `run` to start a new one"
+        )
+
+
+def checked_table(site: Site, study: Study, ledger: Ledger) -> CheckedTable:
     """Once this has passed, nothing fails because of the table's rows."""
     table = site.read_table(study)
     if len(table.features) > study.privacy.most_rows:
         raise InputError(f"{site.table}: has more rows than the study's privacy.most_rows")
-    if study.is_vertical and table.ids is not None:
-        plain_ids(table.ids.tolist())
-    if ledger.digest(study.hash, "table") not in (None, _digest(table, study)):
-        raise InputError(
-            f"{site.table}: has changed since this study began, and its answers would not fit "
-            "together. Restore the table, or raise the study's `run` to start a new one"
-        )
-    return table
+    if study.is_vertical:
+        ids_to_match(table)
+    checked = CheckedTable(table, site.table, _digest(table, study))
+    if ledger.digest(study.hash, "table") not in (None, checked.digest):
+        raise checked.changed()
+    return checked
 
 
 def _digest(table: SiteTable, study: Study) -> str:
@@ -80,12 +93,13 @@ def attend(
         check_allowed(site, study, ledger)
         check_approved(study, ledger)
         progress("Encode")
-        table = checked_table(site, study, ledger)
-        with closing(GrpcLink(route, study, notify)) as link:
+        checked = checked_table(site, study, ledger)
+        table = checked.table
+        with reserved(site, study, ledger), closing(GrpcLink(route, study, notify)) as link:
             link.join()
             try:
-                link.wait_for_everyone()
-                audited = on_record(link, study, table, ledger)
+                link.wait_for_everyone(lambda: check_approved(study, ledger))
+                audited = on_record(link, study, checked, ledger)
                 part = study, keyring, table, ledger, site.policy, audited, progress
                 if not study.is_vertical:
                     return take_part(*part), table
@@ -99,9 +113,10 @@ def attend(
     return findings, member.completed_table(findings)
 
 
-def on_record(link: Link, study: Study, table: SiteTable, ledger: Ledger) -> Link:
+def on_record(link: Link, study: Study, checked: CheckedTable, ledger: Ledger) -> Link:
     """Note which table answers this study, and from now on all that leaves by the link."""
-    ledger.fix(study.hash, "table", _digest(table, study))
+    if not ledger.fix(study.hash, "table", checked.digest):
+        raise checked.changed()
     return _Audited(link, ledger, study.hash)
 
 
@@ -120,6 +135,8 @@ class _Audited:
     study: str
 
     def send(self, envelope: Envelope) -> None:
+        if self.ledger.verdict(self.study) is False:
+            raise Refused("this site's approval of the study has been withdrawn")
         digest = hashlib.sha256(envelope.body).hexdigest()
         size = len(envelope.body)
         self.ledger.record_sending(self.study, envelope.recipient, envelope.step, size, digest)

@@ -106,5 +106,5 @@ def _hash(site: Site, study: Study) -> Iterator[str]:
 
 def _table(site: Site, study: Study) -> Iterator[str]:
     with closing(Ledger(site.ledger)) as ledger:
-        rows = len(checked_table(site, study, ledger).features)
+        rows = len(checked_table(site, study, ledger).table.features)
     yield f"table: {rows:,} rows fit the study"

@@ -146,9 +146,13 @@ class Ledger:
         rows = self._run("SELECT * FROM decisions ORDER BY rowid")
         return [Decision(study, name, time, by, bool(yes)) for study, name, time, by, yes in rows]
 
+    def verdict(self, study: str) -> bool | None:
+        """Whether the latest decision approved the study, if there has been one."""
+        found = self._run("SELECT approved FROM decisions WHERE study = ? ORDER BY rowid", study)
+        return bool(found[-1][0]) if found else None
+
     def is_approved(self, study: str) -> bool:
-        latest = {decision.study: decision.approved for decision in self.decisions()}
-        return latest.get(study, False)
+        return bool(self.verdict(study))
 
     def digest(self, study: str, subject: str) -> str | None:
         found = self._run(

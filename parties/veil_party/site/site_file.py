@@ -51,7 +51,6 @@ def read_site(path: Path) -> Site:
             "point to yours with --site"
         )
     site = read_settings(Site, path)
-    paths = {
-        key: path.parent / value.expanduser() for key, value in site if isinstance(value, Path)
-    }
+    folder = (path.resolve() if path.is_symlink() else path).parent
+    paths = {key: folder / value.expanduser() for key, value in site if isinstance(value, Path)}
     return site.model_copy(update=paths)

@@ -1,7 +1,9 @@
 """Reading the columns that a study names: as values, as encoded rows, or as text."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 
 import numpy as np
@@ -45,6 +47,12 @@ class SiteTable:
     id_name: str | None = None
     repeated: int = 0
     blank: int = 0
+
+    @cached_property
+    def plain_ids(self) -> list[str]:
+        """The ids without the leading zeros and the `.0` that spreadsheets add and drop."""
+        ids = [] if self.ids is None else self.ids.tolist()
+        return [re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", text) for text in ids]
 
     @property
     def blank_note(self) -> str:

@@ -5,8 +5,7 @@ are on both, and only the lead gets to compare.
 """
 
 import hashlib
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from nacl import bindings as sodium
@@ -18,17 +17,18 @@ from veil_core.sealing import Keyring
 from veil_core.study import Study
 from veil_core.wire import Message
 from veil_party.consortium import Consortium
+from veil_party.tables import SiteTable
 from veil_party.vertical.messages import BLIND, REBLIND, Ask, Blinded, Secret
 
 POINT_BYTES = 32
 MOST_IDS = 500_000  # of one party; all the blinded lists must fit in a message
 
 
-def plain_ids(ids: Sequence[str]) -> list[str]:
-    """Ids without what spreadsheets add and drop, so that a different spelling can be noticed."""
-    if len(ids) > MOST_IDS:
+def ids_to_match(table: SiteTable) -> list[str]:
+    """The plain ids, so that a different spelling can be noticed."""
+    if len(table.features) > MOST_IDS:
         raise InputError(f"a vertical study takes at most {MOST_IDS:,} people from each party")
-    plain = [re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", text) for text in ids]
+    plain = table.plain_ids
     if len(set(plain)) < len(plain):
         raise InputError(
             "two ids differ only in leading zeros or a trailing `.0`; if they are one person "

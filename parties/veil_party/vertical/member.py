@@ -23,7 +23,7 @@ from veil_party.site.policy import Policy
 from veil_party.tables import SiteTable
 from veil_party.vertical import messages
 from veil_party.vertical.centres import cross_parts, find_own_centres, nearest_query
-from veil_party.vertical.intersection import Blinder, plain_ids
+from veil_party.vertical.intersection import Blinder, ids_to_match
 from veil_party.vertical.labels import guess_points
 from veil_party.vertical.messages import Alignment, Blinded, OwnCentres, Reports, Tables, Verdict
 
@@ -50,7 +50,7 @@ class VerticalMember(Respondent):
         policy.check(self._own)
         assert table.ids is not None  # a vertical study names its id column
         self._ids: list[str] = table.ids.tolist()
-        self._plain_ids = plain_ids(self._ids)
+        self._plain_ids = ids_to_match(table)
         self._table, self._ledger, self._policy = table, ledger, policy
         self._problem: str | None = None
         self._rows: Ints = np.arange(0)  # the table's rows: as blinded, then as agreed
