@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import traceback
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -12,9 +11,9 @@ from typing import TYPE_CHECKING
 from veil_coordinator.relay.logs import log, log_to_stderr
 from veil_coordinator.relay.server import ServerSettings, serving
 from veil_core.envelopes import Envelope
-from veil_core.job_messages import Summary
 from veil_core.study import Study
-from veil_core.transport import HASH_SHOWN, Address
+from veil_core.transport import Address
+from veilcluster.deployment.reports import Reports
 
 if TYPE_CHECKING:
     from veil_coordinator.engine import Engine
@@ -23,13 +22,14 @@ if TYPE_CHECKING:
 def coordinate(
     settings: ServerSettings,
     ray_address: str | None,
-    reports: Path | None,
+    report_folder: Path | None,
     announce: Callable[[Address], None] = lambda address: None,
 ) -> None:
     """Serve until Ctrl-C or SIGTERM."""
     log_to_stderr()
     engine: Future[Engine] = Future()
     stop, served = threading.Event(), threading.Event()
+    reports = Reports(report_folder)
 
     def new_part(study: Study) -> _ReportedJob:
         return _ReportedJob(study, engine.result(), reports)
@@ -60,13 +60,14 @@ def coordinate(
                 kept.add_done_callback(lambda _: stop.set())
                 stop.wait()
         finally:
+            reports.close()
             served.set()
     with suppress(CancelledError):
         kept.result()
 
 
 class _ReportedJob:
-    def __init__(self, study: Study, engine: "Engine", reports: Path | None) -> None:
+    def __init__(self, study: Study, engine: "Engine", reports: Reports) -> None:
         from veil_coordinator.job import Job
 
         self._study, self._reports = study, reports
@@ -74,20 +75,9 @@ class _ReportedJob:
 
     def handle(self, envelope: Envelope) -> list[Envelope]:
         replies = self._job.handle(envelope)
-        if self._job.summary and self._reports:
-            self._report(self._job.summary, self._reports)
+        if self._job.summary:
+            self._reports.write(self._study, self._job.summary)
         return replies
-
-    def _report(self, summary: Summary, reports: Path) -> None:
-        from veilcluster.outputs import new_results, write_coordinator_outputs
-
-        short_hash = self._study.hash[:HASH_SHOWN]
-        try:
-            with new_results(reports / short_hash) as draft:
-                write_coordinator_outputs(draft, self._study, summary)
-            log("report written", study=short_hash, folder=str(reports / short_hash))
-        except Exception:  # the sites' results do not depend on it
-            log("report failed", study=short_hash, trace=traceback.format_exc())
 
     def close(self) -> None:
         self._job.close()
