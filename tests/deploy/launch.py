@@ -18,6 +18,7 @@ def matrix_process(preamble=""):
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
+        "MALLOC_ARENA_MAX": "1",  # a short-lived role gains nothing from a heap for each thread
     }
     with subprocess.Popen(
         [sys.executable, "-P", "-c", f"{preamble}\nfrom deploy.matrix import main; main()"],

@@ -4,13 +4,13 @@
 everything once and never opens a gRPC channel itself, so a role costs only a fork.
 """
 
-import gc
 import importlib
 import json
 import os
 import random
 import shutil
 import sqlite3
+import ssl
 import sys
 import tempfile
 import time
@@ -22,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deploy.forking import settle_memory
 from deploy.supervisor import LINK, Fault, Supervisor
 from fixtures import blobs, cube_study
 from veil_core.envelopes import COORDINATOR
@@ -103,7 +104,7 @@ def staged(folder, study):
 
 
 def warm_up():
-    """Load the lazy imports, the templates and numba's compiled code."""
+    """Load the lazy imports, the templates, OpenSSL and numba's compiled code."""
     for module in LAZY_IMPORTS:
         importlib.import_module(module)
     for case in ("groups", "rows", "vertical"):
@@ -118,7 +119,8 @@ def warm_up():
             outputs.write_coordinator_outputs(folder, direct.study, direct.job.summary)
             if not study.is_vertical:
                 outputs.write_party_outputs(folder, direct.study, findings, LEAD, tables[LEAD])
-    gc.freeze()  # or each fork's first collection copies every page
+    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    settle_memory()
 
 
 def check(folder, study, case, run):

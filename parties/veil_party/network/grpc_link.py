@@ -42,6 +42,7 @@ class GrpcLink:
     def __init__(self, route: Route, study: Study, notify: Notify = lambda news: None) -> None:
         self._route, self._study, self._notify = route, study, notify
         self._dialled: tuple[grpc.Channel, RelayStub] | None = None
+        self._is_stale = False
         self._ticket = ""
         self._receipts: set[bytes] = set()
         self._inbox: deque[Envelope] = deque()
@@ -55,9 +56,10 @@ class GrpcLink:
 
     @property
     def _stub(self) -> RelayStub:
-        if self._dialled is None:
+        if self._dialled is None or self._is_stale:
             channel = self._route.channel()
-            self._dialled = channel, RelayStub(channel)
+            self.close()  # only now, since gRPC shuts itself down with its last channel
+            self._dialled, self._is_stale = (channel, RelayStub(channel)), False
         return self._dialled[1]
 
     def join(self) -> None:
@@ -154,7 +156,7 @@ class GrpcLink:
             self._say(f"Trying the coordinator again ({why})")
             time.sleep(pause)
             pause = min(1.5 * pause, LONGEST_PAUSE)
-            self.close()
+            self._is_stale = True
 
     def _obstacle(self) -> str | None:
         try:
