@@ -36,15 +36,15 @@ def chosen_folder(out: Path | None) -> Iterator[Path]:
         yield out
         return
     for number in count(1):
-        out = Path("veilcluster-run" + (f"-{number}" if number > 1 else ""))
-        with _writing(out), suppress(FileExistsError):
-            out.mkdir()
+        new = Path("veilcluster-run" + (f"-{number}" if number > 1 else ""))
+        with _writing(new), suppress(FileExistsError):
+            new.mkdir()
             break
     try:
-        yield out
+        yield new
     finally:
         with suppress(OSError):  # it stays if it holds results
-            out.rmdir()
+            new.rmdir()
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def quieten() -> dict[str, Any]:
         raise StudyFailed("this version of Ray cannot be kept off the network; install ray==2.61.0")
     services.start_api_server = lambda *_, **__: (None, None)
     # Nor has `ray.init` one for the processes that autoscale and forward logs. Neither is used.
-    node.Node.start_monitor = node.Node.start_log_monitor = lambda _: None  # type: ignore[method-assign,assignment]
+    node.Node.start_monitor = node.Node.start_log_monitor = lambda _: None  # type: ignore[method-assign]
     return {
         "include_dashboard": False,
         "num_gpus": 0,
