@@ -18,6 +18,7 @@ from veil_party.gate.queries import Frame
 from veil_party.site.ledger import Ledger
 from veil_party.site.policy import Policy
 from veil_party.tables import read_table
+from veil_party.vertical.intersection import Blinder
 from veil_party.vertical.joint_counts import MOST_COMBINATIONS, combine
 from veil_party.vertical.messages import Alignment
 from veilcluster.direct import DirectStudy
@@ -190,3 +191,19 @@ def test_combinations_do_not_explode_with_many_parties():
 def test_a_bad_vertical_study_names_its_cause(change, cause):
     with pytest.raises(InputError, match=cause):
         vertical_study().changed(**change)
+
+
+def test_a_restart_repeats_no_blinding_and_other_ids_are_blinded_afresh(monkeypatch):
+    study, (keyring,) = with_parties(cube_study())
+    ledger, ids = Ledger(), ["one", "two", "three"]
+
+    def blinded(texts, secret="ids"):
+        blinder = Blinder(study, keyring, secret, ledger)
+        once, origins = blinder.blind(texts)
+        return once.points, blinder.reblind(once).points, [texts[row] for row in origins]
+
+    first = blinded(ids)
+    assert blinded(ids[::-1]) == first
+    assert first[0] not in (first[1], blinded(ids, "spelling")[0], blinded([*ids[:2], "four"])[0])
+    monkeypatch.setattr("nacl.bindings.crypto_scalarmult_ed25519_noclamp", lambda *_: pytest.fail())
+    assert blinded(ids) == first

@@ -1,7 +1,8 @@
 """One data set's record of what was approved, what was charged and what was sent."""
 
+import hashlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -178,10 +179,7 @@ class Ledger:
         found = self._run("SELECT query FROM answers WHERE study = ? AND step = ?", study, step)
         if not found:
             return None
-        pieces = self._run(
-            "SELECT body FROM pieces WHERE study = ? AND step = ? ORDER BY start", study, step
-        )
-        return StoredAnswer(found[0][0], b"".join(piece for (piece,) in pieces))
+        return StoredAnswer(found[0][0], self._body(study, step))
 
     def spent(self, study: str, currency: str) -> int:
         """The shares of the study's ρ, or of its pure ε, that its stored answers used."""
@@ -194,8 +192,26 @@ class Ledger:
         """Call this inside `locked`."""
         row = study, step, _now(), answer.query, currency, share
         self._run("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", *row)
-        for start in range(0, len(answer.body), LARGEST_PIECE):
-            piece = memoryview(answer.body)[start : start + LARGEST_PIECE]
+        self._keep(study, step, answer.body)
+
+    def once(self, study: str, inputs: bytes, compute: Callable[[], bytes]) -> bytes:
+        """Keep the result of slow work that has no noise, so that a restart need not repeat it."""
+        name = f"work on {hashlib.sha256(inputs).hexdigest()}"  # no step has a space
+        if not (body := self._body(study, name)):
+            body = compute()
+            with self.locked():
+                self._keep(study, name, body)
+        return body
+
+    def _body(self, study: str, step: str) -> bytes:
+        pieces = self._run(
+            "SELECT body FROM pieces WHERE study = ? AND step = ? ORDER BY start", study, step
+        )
+        return b"".join(piece for (piece,) in pieces)
+
+    def _keep(self, study: str, step: str, body: bytes) -> None:
+        for start in range(0, len(body), LARGEST_PIECE):
+            piece = memoryview(body)[start : start + LARGEST_PIECE]
             self._run("INSERT INTO pieces VALUES (?, ?, ?, ?)", study, step, start, piece)
 
     def _run(self, sql: str, *values: object) -> list[Any]:

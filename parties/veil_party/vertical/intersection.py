@@ -6,6 +6,7 @@ are on both, and only the lead gets to compare.
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 from nacl import bindings as sodium
@@ -17,6 +18,7 @@ from veil_core.sealing import Keyring
 from veil_core.study import Study
 from veil_core.wire import Message
 from veil_party.consortium import Consortium
+from veil_party.site.ledger import Ledger
 from veil_party.tables import SiteTable
 from veil_party.vertical.messages import BLIND, REBLIND, Ask, Blinded, Secret
 
@@ -40,26 +42,31 @@ def ids_to_match(table: SiteTable) -> list[str]:
 class Blinder:
     """One party's secret for one comparison. It is the same after a restart."""
 
-    def __init__(self, study: Study, keyring: Keyring, secret: Secret) -> None:
+    def __init__(self, study: Study, keyring: Keyring, secret: Secret, ledger: Ledger) -> None:
+        self._once = partial(ledger.once, study.hash)
         self._context = f"{study.hash}/{secret}/".encode()
         seed = hashlib.sha512(keyring.shared_key(keyring.name, b"blind" + self._context)).digest()
         self._scalar = sodium.crypto_core_ed25519_scalar_reduce(seed)
 
     def blind(self, texts: Iterable[str]) -> tuple[Blinded, Ints]:
         """The blinded texts, sorted so that their order says nothing, and where each came from."""
-        hashes = (hashlib.sha256(self._context + text.encode()).digest() for text in texts)
-        points = self._multiplied(map(sodium.crypto_core_ed25519_from_uniform, hashes))
+        hashes = [hashlib.sha256(self._context + text.encode()).digest() for text in texts]
+        mapped = map(sodium.crypto_core_ed25519_from_uniform, hashes)
+        points = _points(self._multiplied(b"texts" + b"".join(hashes), mapped))
         origins = sorted(range(len(points)), key=points.__getitem__)
         return Blinded(points=b"".join(points[i] for i in origins)), np.array(origins, int)
 
     def reblind(self, theirs: Blinded) -> Blinded:
         try:
-            return Blinded(points=b"".join(self._multiplied(_points(theirs))))
+            return self._multiplied(b"points" + theirs.points, _points(theirs))
         except CryptoError:
             raise ProtocolError("a blinded id is not a point of the curve's group") from None
 
-    def _multiplied(self, points: Iterable[bytes]) -> list[bytes]:
-        return [sodium.crypto_scalarmult_ed25519_noclamp(self._scalar, point) for point in points]
+    def _multiplied(self, source: bytes, points: Iterable[bytes]) -> Blinded:
+        """This takes minutes for a large table, so the ledger keeps it for each `source`."""
+        multiply = partial(sodium.crypto_scalarmult_ed25519_noclamp, self._scalar)
+        products = self._once(self._context + source, lambda: b"".join(map(multiply, points)))
+        return Blinded(points=products)
 
 
 def intersect(consortium: Consortium, secret: Secret) -> dict[str, Ints]:

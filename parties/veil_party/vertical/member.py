@@ -107,7 +107,7 @@ class VerticalMember(Respondent):
         )
 
     def _blinder(self, secret: messages.Secret) -> Blinder:
-        return Blinder(self.study, self.keyring, secret)
+        return Blinder(self.study, self.keyring, secret, self._ledger)
 
     def _blind_ids(self, _: bytes) -> Message:
         blinded, self._rows = self._blinder("ids").blind(self._plain_ids)
