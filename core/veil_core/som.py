@@ -18,6 +18,8 @@ FIRST_WIDTH_PER_SIDE = 0.3
 LAST_WIDTH = 0.7
 # Evenly spread units have the rows' own variance when they span this many deviations each way.
 START_SPAN = np.sqrt(3)
+SWAP_REACH = 2  # longer swaps would mend a fold at the cost of the map's overall order
+ROWS_AT_ONCE = 1024
 
 
 def plane_start(rows: Floats, shape: Shape, weights: Floats | None = None) -> Floats:
@@ -67,6 +69,37 @@ def train(source: RowSource, start: Floats, shape: Shape, epochs: int = 10) -> F
         cells = source.cell_sums(units)
         units = batch_step(units, cells.sums, cells.weights, shape, width)
     return units
+
+
+def untangling(units: Floats, shape: Shape, rows: Floats, weights: Floats) -> Ints:
+    """An order of the units with a lower topographic error, by swaps between nearby places."""
+    ties = _ties(units, rows, weights)
+    grid = _grid(shape)
+    apart = np.abs(grid[:, None] - grid).max(axis=2)
+    adjacent = (apart == 1).astype(np.float64)
+    first, second = np.nonzero(np.triu(apart <= SWAP_REACH, 1))
+    order, fits = np.arange(len(units)), ties @ adjacent  # of each unit, at each place
+    for _ in range(len(units) if len(first) else 0):
+        one, other = order[first], order[second]
+        gains = fits[one, second] + fits[other, first] - fits[one, first] - fits[other, second]
+        gains += 2 * ties[one, other] * adjacent[first, second]  # they stay neighbours
+        best = gains.argmax()
+        if gains[best] <= 1e-9 * weights.sum():
+            break
+        here, there = first[best], second[best]
+        fits += np.outer(ties[one[best]] - ties[other[best]], adjacent[there] - adjacent[here])
+        order[[here, there]] = order[[there, here]]
+    return order
+
+
+def _ties(units: Floats, rows: Floats, weights: Floats) -> Floats:
+    """For each pair of units, the weight of the rows to which they are the two nearest."""
+    ties, lengths = np.zeros((len(units), len(units))), (units**2).sum(axis=1)
+    for start in range(0, len(rows) if len(units) > 1 else 0, ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        pairs = np.argpartition(lengths - 2 * rows[part] @ units.T, 1, axis=1)
+        np.add.at(ties, (pairs[:, 0], pairs[:, 1]), weights[part])
+    return ties + ties.T
 
 
 def merge_units(units: Floats, hits: Floats, k: int, rng: np.random.Generator) -> Ints:

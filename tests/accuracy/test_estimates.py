@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+from veil_core import som
 from veil_core.kernel import LocalRows
 from veil_core.kmeans import lloyd
 from veil_core.swaps import with_swaps
 from veil_party.estimation.covariance import denoised
-from veil_party.estimation.estimates import likely_counts, trust_in
+from veil_party.estimation.distances import Sighting, Spread, weigh
+from veil_party.estimation.estimates import Belief, likely_counts, trust_in
 from veil_party.steps.lloyd import Groups
 from veil_party.steps.merge import absorbing
 
@@ -48,3 +50,22 @@ def test_swaps_leave_a_local_optimum():
     stuck = lloyd(LocalRows(rows), rows[:3])
     assert stuck.cost > 100
     assert with_swaps(rows, weights, stuck, np.random.default_rng(0)).cost == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize(("offset", "deviation"), [(0.05, 0.5), (0.5, 0.5), (1.0, 0.05)])
+def test_agreeing_directions_tell_an_offset_from_a_spread(offset, deviation):
+    rows = np.random.default_rng(0).normal(offset, deviation, (5000, 8))
+    distances = np.linalg.norm(rows, axis=1)
+    sums = (rows / np.maximum(distances, 0.5)[:, None]).sum(axis=0)
+    seen = Sighting(0.5, sums, 5.0, 2.0, np.log(distances / 2).sum(), 5.0)
+    vague = Spread.one_of([Belief(0.0, 4.0)], np.ones(1))
+    spread, log_per_move = weigh(seen, vague, Belief(5000, 25), square_offset=1.0)
+    assert spread.belief.mean == pytest.approx(deviation * 8**0.5, abs=0.25 * distances.mean())
+    np.testing.assert_allclose(np.exp(log_per_move.mean) * sums, offset, atol=0.02, rtol=0.2)
+
+
+def test_untangling_mends_a_fold_and_leaves_a_sound_map_alone():
+    shape, rows = (1, 8), np.linspace(0, 7, 200)[:, None]
+    sound, folded = np.arange(8.0)[:, None], np.array([0.0, 1, 3, 2, 4, 7, 6, 5])[:, None]
+    assert som.untangling(sound, shape, rows, np.ones(200)).tolist() == list(range(8))
+    assert (folded[som.untangling(folded, shape, rows, np.ones(200))] == sound).all()

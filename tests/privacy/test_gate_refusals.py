@@ -6,7 +6,7 @@ import pytest
 from fixtures import NO_NOISE, blobs, cube_study, open_gate, table, with_parties
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_party.gate.gate import WHOLE, Gate, check_sums_fit
-from veil_party.gate.queries import CellOffsets, Count, Frame, Rows, Scatter
+from veil_party.gate.queries import Bearings, CellOffsets, Count, Frame, Rows, Scatter
 from veil_party.site.ledger import Ledger
 from veil_party.site.policy import Policy
 
@@ -79,6 +79,25 @@ def test_a_query_out_of_range_is_refused(change):
     )
     with pytest.raises(ProtocolError):
         open_gate(cube_study(), ROWS).sums("step", query, 1, pooled=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"fences": np.ones(1)},
+        {"lookouts": np.zeros((1, 2))},
+        {"rings": np.ones(1)},
+        {"rings": np.ones(2)},
+        {"rings": np.arange(1.0, 1000)},
+    ],
+)
+def test_bearings_out_of_range_are_refused(change):
+    points = np.zeros((2, 3))
+    fields = {"centres": points, "fences": np.ones(2), "lookouts": points, "rings": [1.0, 2.0]}
+    gate = open_gate(cube_study(), ROWS)
+    gate.sums("sound", Bearings(frame=ORIGIN, **fields), 1, pooled=True)
+    with pytest.raises(ProtocolError):
+        gate.sums("step", Bearings(frame=ORIGIN, **fields | change), 1, pooled=True)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from fixtures import NO_NOISE, blobs, cube_study, open_gate, table
 from veil_core.study import Study
 from veil_party.gate.gate import BATCH_ROWS, Gate, bound, sensitivity
-from veil_party.gate.queries import CellOffsets, Frame, Rows, Scatter, SumQuery
+from veil_party.gate.queries import Bearings, CellOffsets, Frame, Rows, Scatter, SumQuery
 from veilcluster.direct import DirectStudy
 
 COLUMNS = {
@@ -62,6 +62,7 @@ def asked():
         {},
         {"basis": {"matrix": np.eye(6)[:3].tolist()}},
         {"clustering": {"standardise": True}},
+        {"privacy": {"epsilon": 4}},  # enough to search for small clusters
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Gate, "sums", recording)
@@ -104,6 +105,13 @@ def test_a_row_adds_the_same_integers_wherever_it_stands_among_near_ties(positio
             distance_weight=1,
         ),
         Scatter(frame=frame, radius=0.7),
+        Bearings(
+            frame=frame,
+            centres=prototypes,
+            fences=np.linspace(1, 4, 9),
+            lookouts=prototypes[::-1],
+            rings=np.array([1.0, 3, 9]),
+        ),
     ]
     rows, row = rng.uniform(-1, 1, (BATCH_ROWS + 77, 5)), np.ones((1, 5))
     without = exact_sums(study, table(rows), queries)
@@ -132,12 +140,29 @@ def test_hostile_queries_neither_fail_nor_move_further(seed):
             distance_weight=rng.choice([0, 1e3]),
         ),
         Scatter(frame=frame, radius=radius),
+        Bearings(
+            frame=frame,
+            centres=wild(3, 4),
+            fences=wild(3),
+            lookouts=wild(2, 4),
+            rings=np.sort(wild(4)),
+        ),
     ]
     rows = rng.uniform(-1, 1, (50, 4))
     with np.errstate(all="ignore"):
         sums = [exact_sums(study, table(part), queries) for part in (rows, rows[1:])]
     for query, every, fewer in zip(queries, *sums, strict=True):
         assert length(every - fewer) <= bound(query)
+
+
+def test_only_a_row_beyond_its_fence_gives_a_bearing_and_two_rings_share_it():
+    origin, rings = np.zeros((1, 2)), np.array([0.2, 0.4, 0.8])
+    query = Bearings(
+        frame=Frame(origin=origin[0]), centres=origin, fences=[0.3], lookouts=origin, rings=rings
+    )
+    (sums,) = exact_sums(cube_study(width=2), table([[0.25, 0], [0, -0.6]]), [query])
+    expected = [[0, 0], [0, -(0.5**0.5)], [0, -(0.5**0.5)]]
+    np.testing.assert_allclose(sums.reshape(3, 2) / bound(query), expected, atol=1e-5)
 
 
 def test_a_released_row_is_clipped_in_the_l1_norm():

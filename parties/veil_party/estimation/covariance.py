@@ -3,7 +3,7 @@
 import numpy as np
 
 from veil_core.arrays import Bools, Floats
-from veil_party.estimation.estimates import Belief, posterior
+from veil_party.estimation.estimates import Belief, log_density, posterior
 
 # A column's variance is its prior one times one of these, with the heavy tails of Student's t.
 LOG_FACTORS = np.linspace(-5, 4, 37)
@@ -58,7 +58,7 @@ def denoised(
 def _column_variances(seen: Floats, noise: float, expected: Floats) -> Floats:
     options = np.outer(expected, np.exp(LOG_FACTORS))
     errors = noise**2 + (FACTOR_STEP * options) ** 2
-    fits = -0.5 * ((seen[:, None] - options) ** 2 / errors + np.log(errors))
+    fits = log_density(seen[:, None] - options, errors)
     on_grid = (posterior(fits, FACTOR_ODDS, FACTOR_FIRMNESS) * options).sum(axis=1)
     # Where the noise is finer than the grid, the figure itself is better.
     return np.where(noise < FACTOR_STEP * seen, seen, on_grid)
@@ -67,7 +67,7 @@ def _column_variances(seen: Floats, noise: float, expected: Floats) -> Floats:
 def _square_correlations(scatter: Floats, noise: float, variances: Floats) -> Floats:
     products, others = np.outer(variances, variances), ~np.eye(len(variances), dtype=bool)
     errors = (each * products + noise**2 / 2 for each in SQUARE_CORRELATIONS)
-    fits = [-0.5 * (scatter**2 / each + np.log(each)).sum(axis=1, where=others) for each in errors]
+    fits = [log_density(scatter, each).sum(axis=1, where=others) for each in errors]
     chances = posterior(np.column_stack(fits), SQUARE_CORRELATION_ODDS, FACTOR_FIRMNESS)
     return np.asarray(np.exp(chances @ np.log(SQUARE_CORRELATIONS)))
 

@@ -26,6 +26,16 @@ class Belief:
         return Belief(self.mean + trust * (seen - self.mean), trust * variance)
 
 
+def log_density(errors: Floats, variance: Floats | float) -> Floats:
+    """Of a Gaussian, up to a constant."""
+    return np.asarray(-0.5 * (errors**2 / variance + np.log(variance)))
+
+
+def normalised(log_chances: Floats) -> Floats:
+    chances = np.exp(log_chances - log_chances.max())
+    return np.asarray(chances / chances.sum())
+
+
 def likely_counts(seen: ArrayLike, noise: float, expected: ArrayLike, firmness: float) -> Floats:
     """Positive counts, under a gamma prior with the mean `expected` and the shape `firmness`."""
     pull = firmness * noise**2
@@ -50,15 +60,19 @@ def posterior(log_likelihoods: Floats, odds: Floats, firmness: float) -> Floats:
     return np.asarray(chances)
 
 
-def trust_in(moves: Floats, noise_variances: Floats, priors: Floats) -> Floats:
+def trust_in(
+    moves: Floats, noise_variances: Floats, priors: Floats, firm_priors: Floats | float = 0.0
+) -> Floats:
     """How much of each coordinate of each noisy move (a row) to believe.
 
     Each move has its own factor on the prior, so one that stands out from the noise is believed
-    even while the others are averaged away.
+    even while the others are averaged away. `firm_priors` add to the prior, and take no factor.
     """
-    signals = priors[:, None] * FACTORS[:, None]
+    signals = (
+        priors[:, None] * FACTORS[:, None] + np.broadcast_to(firm_priors, priors.shape)[:, None]
+    )
     totals = signals + noise_variances[:, None]
-    fits = -0.5 * (np.log(totals) + moves[:, None] ** 2 / totals).sum(axis=2)
+    fits = log_density(moves[:, None], totals).sum(axis=2)
     chances = posterior(fits, FACTOR_ODDS, FACTOR_FIRMNESS)
     return np.asarray((chances[:, :, None] * signals / totals).sum(axis=1))
 
@@ -71,3 +85,12 @@ def left_by_clipping(radius: ArrayLike, distance: ArrayLike) -> Floats:
 def effective_rank(variances: Floats) -> float:
     """The number of equally strong components that would behave like these."""
     return float(variances.sum() ** 2 / (variances**2).sum())
+
+
+def rare_distance(rank: float, deviations: float) -> float:
+    """How far out a Gaussian's rows get, over their median distance, at so many deviations.
+
+    This is Wilson and Hilferty's form of the χ² distribution.
+    """
+    term = 2 / (9 * rank)
+    return float((1 + deviations * term**0.5 / (1 - term)) ** 1.5)

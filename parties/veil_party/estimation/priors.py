@@ -9,15 +9,16 @@ import numpy as np
 
 from veil_core.arrays import Floats
 from veil_core.encoding import STANDARD_DEVIATION, Encoding
+from veil_party.estimation.distances import Spread
 from veil_party.estimation.estimates import Belief
 
 # The variance of a column's mean: its own, and that of a shift that numeric columns share, as
 # when all are amounts with a long upper tail.
 OWN_MEAN_VARIANCE, SHARED_MEAN_VARIANCE = 0.065, 0.05
-# A value's typical distance from the middle of its range, and from its column's mean.
-NUMBER_FROM_MIDDLE, CATEGORY_FROM_MIDDLE = 0.45, 0.9
+# A value's typical distance from its column's mean, within tight bounds.
 NUMBER_FROM_MEAN, CATEGORY_FROM_MEAN = 0.33, 0.75
-LOG_DISTANCE_VARIANCE, LOG_SPREAD_VARIANCE = 0.12, 0.19
+# Bounds are tight, generous or wild: by what factor, and the variance of the log of the spread.
+SLACKS, SLACK_ODDS = ((1, 0.19), (3, 0.3), (30, 3.0)), np.array([0.7, 0.25, 0.05])
 CORRELATION = 0.12  # numeric columns more often rise together than not
 LEAST_ROOM = 0.03
 
@@ -29,15 +30,12 @@ def mean_prior(encoding: Encoding) -> tuple[Floats, Floats, float]:
     return expected, OWN_MEAN_VARIANCE * high**2 / _siblings(encoding), SHARED_MEAN_VARIANCE
 
 
-def first_distance(encoding: Encoding) -> Belief:
-    """The log of a row's distance from the expected mean."""
-    lengths = _lengths(encoding, NUMBER_FROM_MIDDLE, CATEGORY_FROM_MIDDLE)
-    return Belief(math.log(np.linalg.norm(lengths)), LOG_DISTANCE_VARIANCE)
-
-
-def typical_spread(encoding: Encoding, scales: Floats) -> Belief:
-    """The log of a scaled row's distance from the true mean."""
-    return Belief(math.log(np.linalg.norm(_deviations(encoding, scales))), LOG_SPREAD_VARIANCE)
+def spread_prior(encoding: Encoding) -> Spread:
+    lengths, beliefs = _deviations(encoding, np.ones(encoding.width)), []
+    for slack, doubt in SLACKS:
+        spread = np.linalg.norm(np.where(encoding.numeric, lengths / slack, lengths))
+        beliefs.append(Belief(math.log(spread), doubt))
+    return Spread.one_of(beliefs, SLACK_ODDS)
 
 
 def variance_shares(encoding: Encoding, scales: Floats, mean: Floats, error: float) -> Floats:
@@ -50,13 +48,9 @@ def variance_shares(encoding: Encoding, scales: Floats, mean: Floats, error: flo
 
 
 def _deviations(encoding: Encoding, scales: Floats) -> Floats:
-    plain = _lengths(encoding, NUMBER_FROM_MEAN, CATEGORY_FROM_MEAN)
+    usual = np.where(encoding.numeric, NUMBER_FROM_MEAN, CATEGORY_FROM_MEAN)
+    plain = encoding.box[1] * usual / np.sqrt(_siblings(encoding))
     return np.where(scales == 1, plain, STANDARD_DEVIATION * encoding.weights)
-
-
-def _lengths(encoding: Encoding, number: float, category: float) -> Floats:
-    lengths = encoding.box[1] * np.where(encoding.numeric, number, category)
-    return np.asarray(lengths / np.sqrt(_siblings(encoding)))
 
 
 def _siblings(encoding: Encoding) -> Floats:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Protocol
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
 from veil_core.arrays import Floats, Ints
@@ -19,11 +18,12 @@ from veil_core.errors import ProtocolError
 from veil_core.kernel import nearest, project
 from veil_core.study import Study
 from veil_core.wire import Matrix, Message, Vector
+from veil_party.gate import loops
 
 Length = Annotated[float, Field(ge=1e-12, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1e3)]
 
-LOG_RANGE = 1.5
+MOST_RINGS = 6
 
 
 class EncodedRows(Protocol):
@@ -58,7 +58,7 @@ class Frame(Message):
         return int(width)
 
     def view(self, rows: Floats) -> Floats:
-        offsets = _offsets(rows, self.origin.astype(np.float32))
+        offsets = loops.offsets(rows, self.origin.astype(np.float32))
         if self.matrix is None:
             return offsets
         return project(offsets, np.zeros(len(self.origin)), self.matrix)
@@ -107,7 +107,9 @@ class Offsets(Message):
         origin = np.zeros((1, marked.shape[1]), np.float32)
         weights = np.array([1, self.count_weight, self.distance_weight]) / self.length
         radii, spreads = np.array([self.radius]), np.array([self.spread])
-        return cells, _cell_offsets(marked, points.shape[1], cells, origin, radii, spreads, weights)
+        return cells, loops.cell_offsets(
+            marked, points.shape[1], cells, origin, radii, spreads, weights
+        )
 
 
 class Deviations(Message):
@@ -153,7 +155,6 @@ class CellOffsets(Message):
     spreads: Vector
     count_weight: Weight
     distance_weight: Weight
-    far_only: bool = False  # rows within their cell's radius add nothing
 
     @property
     def length(self) -> float:
@@ -171,10 +172,38 @@ class CellOffsets(Message):
         weights = np.array([1, self.count_weight, self.distance_weight]) / self.length
         prototypes = self.prototypes.astype(np.float32)
         radii, spreads, width = self.radii.copy(), self.spreads.copy(), points.shape[1]
-        vectors = _cell_offsets(points, width, cells, prototypes, radii, spreads, weights)
-        if self.far_only:
-            vectors[_lengths(points - prototypes[cells])[:, 0] < radii[cells]] = 0
-        return cells, vectors
+        return cells, loops.cell_offsets(points, width, cells, prototypes, radii, spreads, weights)
+
+
+class Bearings(Message):
+    """A stray row adds its direction from the nearest lookout, in that lookout's cell.
+
+    A row strays if it lies beyond the fence of its nearest centre. There is a sum for each ring
+    of distance. A row between two rings gives them a sine and a cosine, which keeps its length 1.
+    """
+
+    kind: Literal["bearings"] = "bearings"
+    frame: Frame
+    centres: Matrix
+    fences: Vector
+    lookouts: Matrix
+    rings: Vector
+
+    def shape(self, study: Study) -> tuple[int, int]:
+        centres = _cell_count(self.centres, self.frame, study)
+        _require(len(self.fences) == centres, "a fence for each centre")
+        _require(2 <= len(self.rings) <= MOST_RINGS, "a few rings")
+        _require(np.diff(self.rings).min() > 0, "rings of rising radius")
+        cells = _cell_count(self.lookouts, self.frame, study)
+        return cells, len(self.rings) * self.lookouts.shape[1]
+
+    def contributions(self, batch: Batch, study: Study) -> tuple[Ints, Floats]:
+        points = self.frame.view(batch.features)
+        homes, cells = nearest(points, self.centres), nearest(points, self.lookouts)
+        from_home = loops.lengths(points - self.centres.astype(np.float32)[homes])
+        offsets = points - self.lookouts.astype(np.float32)[cells]
+        lengths = loops.lengths(offsets) * (from_home > self.fences[homes, None])
+        return cells, loops.bearings(offsets, lengths, self.rings.copy())
 
 
 class Crossing(Message):
@@ -231,8 +260,10 @@ class Profiles(Message):
         offsets = np.where(gaps, 0, points - self.guesses.astype(np.float32)[cells]) / radii
         marks = gaps[:, _first_coordinates(encoding)] * np.float32(self.mark(encoding))
         described = np.hstack([offsets, marks])
-        described /= np.maximum(_lengths(described), 1)
-        distances = np.minimum(_lengths(points - self.centres.astype(np.float32)[cells]) / radii, 1)
+        described /= np.maximum(loops.lengths(described), 1)
+        distances = np.minimum(
+            loops.lengths(points - self.centres.astype(np.float32)[cells]) / radii, 1
+        )
         counts = np.full_like(distances, self.COUNT_WEIGHT)
         vectors = np.hstack([described, counts, distances * np.float32(self.DISTANCE_WEIGHT)])
         return cells, vectors / np.float32(self.length)
@@ -262,7 +293,15 @@ class Outcomes(Message):
 
 
 SumQuery = Annotated[
-    Count | Offsets | Deviations | Scatter | CellOffsets | Crossing | Profiles | Outcomes,
+    Count
+    | Offsets
+    | Deviations
+    | Scatter
+    | CellOffsets
+    | Bearings
+    | Crossing
+    | Profiles
+    | Outcomes,
     Field(discriminator="kind"),
 ]
 
@@ -301,55 +340,3 @@ def gap_marks(encoding: Encoding) -> Floats:
 
 def _first_coordinates(encoding: Encoding) -> list[int]:
     return [span.start for span in encoding.spans.values()]
-
-
-@njit(cache=True, nogil=True)
-def _lengths(points: Floats) -> Floats:
-    lengths = np.empty((len(points), 1), np.float32)
-    for row in range(len(points)):
-        square = 0.0
-        for j in range(points.shape[1]):
-            square += np.float64(points[row, j]) ** 2
-        lengths[row, 0] = math.sqrt(square)
-    return lengths
-
-
-@njit(cache=True, nogil=True)
-def _offsets(rows: Floats, origin: Floats) -> Floats:
-    offsets = np.empty(rows.shape, np.float32)
-    for row in range(len(rows)):
-        for j in range(len(origin)):
-            offset = rows[row, j] - origin[j]
-            offsets[row, j] = 0 if math.isnan(offset) else offset
-    return offsets
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _cell_offsets(
-    points: Floats,
-    measured: int,
-    cells: Ints,
-    prototypes: Floats,
-    radii: Floats,
-    spreads: Floats,
-    weights: Floats,
-) -> Floats:
-    """Only the first `measured` coordinates count towards the distance."""
-    width = points.shape[1]
-    vectors = np.empty((len(points), width + 2), np.float32)
-    for row in range(len(points)):
-        point, prototype, vector = points[row], prototypes[cells[row]], vectors[row]
-        square = 0.0
-        for j in range(measured):
-            vector[j] = point[j] - prototype[j]
-            square += np.float64(vector[j]) ** 2
-        ratio = max(math.sqrt(square) / spreads[cells[row]], 1e-30)
-        for j in range(measured, width):
-            vector[j] = point[j] - prototype[j]
-            square += np.float64(vector[j]) ** 2
-        scale = np.float32(weights[0] / max(math.sqrt(square), radii[cells[row]]))
-        for j in range(width):
-            vector[j] *= scale
-        vector[width] = weights[1]
-        vector[width + 1] = weights[2] * min(max(math.log(ratio) / LOG_RANGE, -1.0), 1.0)
-    return vectors

@@ -21,7 +21,7 @@ from veil_party.swarm.selection import select
 
 PUBLIC_BASIS_SHARE = 0.03
 # The scatter's share if the rows were just √width times the noise. It falls as the signal's root.
-SCATTER_SHARE = 0.45
+SCATTER_SHARE = 0.5
 LEAST_SCATTER_SHARE, MOST_SCATTER_PART = 0.01, 0.43
 LEAST_SCATTER_SIGNAL = 2.9  # below it, the noise's own top eigenvalue would hide the data's
 SCATTER_RADIUS, WIDEST_SCATTER_RADIUS = 0.4, 8.0  # in spreads

@@ -13,7 +13,8 @@ from veil_party.estimation.estimates import (
     likely_counts,
     trust_in,
 )
-from veil_party.gate.queries import LOG_RANGE, CellOffsets, Frame, side_weight
+from veil_party.gate.loops import LOG_RANGE
+from veil_party.gate.queries import CellOffsets, Frame, side_weight
 
 # Clipping trades bias for noise, so a radius grows with its cell's signal. Radii are in spreads.
 RADIUS_POWER = 0.4
@@ -27,6 +28,8 @@ ADRIFT_ALIGNMENT, ADRIFT_MARGIN = 0.7, 2.5
 ADRIFT_GROWTH, ADRIFT_STRAY = 0.6, 0.8
 # A prototype's move divides between the components more evenly than the rows' variance does.
 MOVE_POWER = 0.63
+# This much of a point's doubt holds however little the other points move, as a small cell's must.
+FIRM_DOUBT = 0.8
 RMS_PER_SPREAD = 1.1  # the root mean square of distances, over their geometric mean
 
 
@@ -60,6 +63,7 @@ class Stride:
     drift: float  # the expected squared move, in squared spreads
     memory: float  # how much of a point's doubt is still there to be mended
     size_firmness: float
+    move_power: float = MOVE_POWER
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,9 @@ class Step:
     counts: Floats
     count_noise: float
     noise: Floats  # in each coordinate of each cell's mean, before any shrinking
+
+    def __getitem__(self, chosen: Ints) -> "Step":
+        return Step(self.groups[chosen], self.counts[chosen], self.count_noise, self.noise[chosen])
 
     def worth_keeping(self, at_least: int, margin: float) -> Bools:
         """The cells whose count is `margin` deviations of the noise, or else the fullest."""
@@ -128,11 +135,12 @@ class Stepper:
 
         per_move = query.radii / sizes / left_by_clipping(query.radii, spreads)
         moves, move_noise = sums[:, :-2] * per_move[:, None], noise * per_move
-        drifts = stride.drift * np.outer(spreads**2, move_shares(self.variances))
+        drifts = stride.drift * np.outer(spreads**2, move_shares(self.variances, stride.move_power))
         variances = move_noise[:, None] ** 2
         priors = stride.memory * before.doubts + drifts
         shared = _shared_move(moves, priors + variances, self.origin_doubt / 2)
-        trust = trust_in(moves - shared, variances, priors)
+        firm = FIRM_DOUBT * stride.memory * before.doubts
+        trust = trust_in(moves - shared, variances, priors - firm, firm)
         moves = shared + trust * (moves - shared)
 
         spreads = _after_moving(spreads, moves)
@@ -145,8 +153,8 @@ def joined(first: Groups, second: Groups) -> Groups:
     return Groups(*(np.concatenate([getattr(first, n), getattr(second, n)]) for n in names))
 
 
-def move_shares(variances: Floats) -> Floats:
-    shares = variances**MOVE_POWER
+def move_shares(variances: Floats, power: float = MOVE_POWER) -> Floats:
+    shares = variances**power
     return np.asarray(shares / shares.sum())
 
 

@@ -17,7 +17,7 @@ POINTLIKE = 4
 BLOB_WIDTH = 0.8  # in spreads
 BLOB_ROWS, BLOB_ROWS_PER_CENTRE = 200, 8
 EMPTIEST = 0.02  # of the mean size
-SPLIT_GAIN = 0.55  # of a cell's variance along one axis; for a Gaussian it is 2/π at best
+SPLIT_GAIN = 0.62  # of a cell's variance along one axis; for a Gaussian it is 2/π at best
 CENTRES_PER_MOVE = 10
 
 
@@ -63,10 +63,10 @@ def merged(groups: Groups, centres: Floats, variances: Floats, rng: np.random.Ge
     return Groups(centres, sizes, spreads, overlaps**2 @ groups.doubts)
 
 
-def reassigned(centres: Groups, variances: Floats, rng: np.random.Generator) -> Groups:
+def reassigned(centres: Groups, variances: Floats, hope: float, rng: np.random.Generator) -> Groups:
     """Where two centres do the work of one, one of them goes to split the costliest cell."""
     for _ in range(1 + len(centres) // CENTRES_PER_MOVE if len(centres) > 2 else 0):
-        fewer, loss = _one_fewer(centres, hope=0)
+        fewer, loss = _one_fewer(centres, hope)
         gains = SPLIT_GAIN * fewer.sizes * fewer.spreads**2 / within_rank(variances, fewer)
         gains[-1] = 0  # the pair that was just joined
         if gains.max() <= loss:
@@ -76,7 +76,7 @@ def reassigned(centres: Groups, variances: Floats, rng: np.random.Generator) -> 
 
 
 def reduced(centres: Groups, k: int) -> Groups:
-    """Only k of them. A doubtful centre counts as far off as it may yet turn out to be."""
+    """Only k of them."""
     while len(centres) > k:
         centres, _ = _one_fewer(centres, hope=1)
     return centres
@@ -100,7 +100,10 @@ def _pooled(groups: Groups, members: Bools) -> Groups:
 
 
 def _one_fewer(centres: Groups, hope: float) -> tuple[Groups, float]:
-    """With the cheapest pair joined and put last, and what that costs."""
+    """With the cheapest pair joined and put last, and what that costs.
+
+    With a `hope` of 1, a doubtful centre counts as far off as it may yet turn out to be.
+    """
     costs = merging_costs(centres.points, centres.sizes, hope * centres.doubts.sum(axis=1))
     in_pair = np.isin(np.arange(len(centres)), np.unravel_index(costs.argmin(), costs.shape))
     one = _pooled(centres, in_pair[None])

@@ -19,7 +19,8 @@ from veil_party.steps.refine_centres import follow_centres, refine_centres
 from veil_party.steps.refine_map import aligned, refine_map
 from veil_party.steps.strays import search_share
 
-REGROWING_PART, MOST_REGROWING_ROUNDS = 0.32, 3
+REGROWING_PART, MOST_REGROWING_ROUNDS = 0.35, 3
+PART_BEFORE_SEARCH = 0.25  # regrowing's, when the search for small clusters is still to come
 # When the centres share the budget with a map: one whose cells stand out from the noise, or not.
 MAP_PART, FAINT_MAP_PART = 0.3, 0.03
 UNSENT_DOUBT = 0.1  # the part of an unsent component's variance that lies between the groups
@@ -120,7 +121,7 @@ def _map_part(budget: Budget, groups: Groups, start_map: Partition | None) -> fl
 def _regrown(stepper: Stepper, groups: Groups, k: int, rng: np.random.Generator) -> Groups:
     """Grow on with shared sums, which show clusters that are too small for any one site to see."""
     budget, variances = stepper.budget, stepper.variances
-    share = REGROWING_PART * budget.left
+    share = (PART_BEFORE_SEARCH if stepper.pursuing else REGROWING_PART) * budget.left
     rows, noise = groups.sizes.sum(), budget.noise(share)
     plan = plan_growth(variances, rows, k, noise, MOST_REGROWING_ROUNDS)
     if plan.rounds == 1:

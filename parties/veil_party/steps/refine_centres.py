@@ -9,20 +9,24 @@ import numpy as np
 from veil_core.arrays import Floats
 from veil_party.estimation.estimates import effective_rank, left_by_clipping
 from veil_party.steps.groups import MOST_ROUNDS, rounds_for
-from veil_party.steps.lloyd import Groups, Step, Stepper, Stride, joined
-from veil_party.steps.merge import absorbing, best_centres, merged, reassigned, reduced
-from veil_party.steps.strays import find_candidates, promising, search_share
+from veil_party.steps.lloyd import Groups, Step, Stepper, Stride
+from veil_party.steps.merge import best_centres, merged, reassigned
+from veil_party.steps.strays import find_candidates, search_share
+from veil_party.steps.trials import after_trial
 
 APPROACHING = Stride(
-    radius=0.43, count_weight=0.27, distance_weight=0.42, drift=0.22, memory=0.9, size_firmness=10
+    radius=0.38,
+    move_power=0.55,
+    count_weight=0.27,
+    distance_weight=0.42,
+    drift=0.22,
+    memory=0.9,
+    size_firmness=10,
 )
-SETTLING_DRIFT = 0.08  # after the first step
+SETTLING_DRIFT = 0.06  # after the first step
 LAST_DISTANCE_WEIGHT = 0.17  # no later step needs the spreads
 LEAST_SIGNAL = 2.5  # a cluster's size over the noise in its sums, below which one round is best
-# Candidates for a small cluster are uncertain of their size, so these steps count more closely.
-CHECKING = replace(APPROACHING, count_weight=0.5, size_firmness=3)
-CHECKING_PARTS = (0.25, 0.25)
-FIRST_OPTIMISM = 6.0  # before it is checked, a candidate lies short of its rows
+FENCING_PART = 0.08  # the search needs to know how wide each cluster is
 FEWEST_AFTER_SEARCH = 3
 MEAN_BIAS = 0.02  # clipping leaves this much of the variance as squared error in the mean
 
@@ -41,15 +45,18 @@ def refine_centres(
     centres = merged(groups, best_centres(groups, start, variances, rng), variances, rng)
     most_rounds = MOST_ROUNDS
     if searching := search_share(budget, centres.sizes.sum(), k, share):
-        candidates = find_candidates(stepper, centres, groups, searching, farthest)
-        if candidates := candidates[promising(centres, candidates, FIRST_OPTIMISM)]:
-            centres = _checked(stepper, centres, candidates, budget.left - reserved)
+        centres = stepper.step(centres, APPROACHING, FENCING_PART * share).groups
+        found = find_candidates(stepper, centres, searching, farthest)
+        centres = after_trial(stepper, centres, found, budget.left - reserved)
         share = budget.left - reserved
         # A small cluster's centre learns nothing from many faint steps.
         faintest = centres.sizes.min() / budget.noise(share) / LEAST_SIGNAL
         most_rounds = max(FEWEST_AFTER_SEARCH, int(faintest**2 / len(variances)))
     rounds = min(_rounds(stepper, centres, share), most_rounds)
-    return _settle(stepper, centres, share, rounds, lambda each: reassigned(each, variances, rng))
+    hope = 1 if searching else 0  # a small cluster's centre still lies short of its rows
+    return _settle(
+        stepper, centres, share, rounds, lambda each: reassigned(each, variances, hope, rng)
+    )
 
 
 def follow_centres(
@@ -58,17 +65,6 @@ def follow_centres(
     """Lloyd steps alone, so that an earlier model's clusters stay the same clusters."""
     centres = merged(groups, start, stepper.variances, rng)
     return _settle(stepper, centres, share, _rounds(stepper, centres, share), lambda each: each)
-
-
-def _checked(stepper: Stepper, centres: Groups, candidates: Groups, available: float) -> Groups:
-    """As many centres as before. A candidate that proves itself replaces the least needed."""
-    k, together = len(centres), joined(centres, candidates)
-    for part in CHECKING_PARTS:
-        together = stepper.step(together, CHECKING, part * available).groups
-    is_centre = np.arange(len(together)) < k
-    centres, candidates = together[is_centre], together[~is_centre]
-    proven = promising(centres, candidates)
-    return reduced(joined(absorbing(centres, candidates[~proven]), candidates[proven]), k)
 
 
 def _rounds(stepper: Stepper, centres: Groups, share: float) -> int:

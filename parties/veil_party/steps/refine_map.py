@@ -1,4 +1,4 @@
-"""Step 6 for the map: batch steps on imagined rows, which are free, and then two noisy ones."""
+"""Step 6 for the map: batch steps on imagined rows, which are free, and then noisy ones."""
 
 from dataclasses import replace
 
@@ -11,9 +11,12 @@ from veil_party.steps.groups import GROWING
 from veil_party.steps.lloyd import Groups, Step, Stepper
 from veil_party.steps.merge import blobs, merged
 
-MAPPING = replace(GROWING, count_weight=0.4, distance_weight=0.2, drift=0.2)
-MAP_WIDTHS = (0.55, 0.42, 0.33)  # of the neighbourhood: on the groups, then in the two noisy steps
-MAP_EPOCHS = 5
+# Cells this fine have cut the strong axes already, so they move along the weak ones nearly as far.
+MAPPING = replace(
+    GROWING, radius=0.5, count_weight=0.3, distance_weight=0.1, drift=0.3, move_power=0.3
+)
+# Widths of the neighbourhood. A slow narrowing leaves fewer folds.
+FREE_WIDTHS, NOISY_WIDTHS = np.geomspace(1.2, 0.5, 30), (0.4, 0.3, 0.2)
 ROWS_PER_UNIT = 20
 
 
@@ -21,19 +24,21 @@ def refine_map(
     stepper: Stepper, groups: Groups, units: Floats, shape: som.Shape, rng: np.random.Generator
 ) -> tuple[Floats, Step]:
     """Spend all that is left. The last step comes with the units."""
-    variances, (first_width, *widths) = stepper.variances, MAP_WIDTHS
+    variances = stepper.variances
     points, weights, _ = blobs(groups, variances, ROWS_PER_UNIT * len(units), rng)
     imagined = LocalRows(points, weights)
-    for _ in range(MAP_EPOCHS):
+    for width in FREE_WIDTHS:
         sums = imagined.cell_sums(units)
-        units = som.batch_step(units, sums.sums, sums.weights, shape, first_width)
-    share = stepper.budget.left / len(widths)
-    for width in widths:
+        units = som.batch_step(units, sums.sums, sums.weights, shape, width)
+    share = stepper.budget.left / len(NOISY_WIDTHS)
+    for width in NOISY_WIDTHS:
         step = stepper.step(merged(groups, units, variances, rng), MAPPING, share)
         groups = step.groups
         sums_of_cells = groups.points * groups.sizes[:, None]
         units = som.batch_step(units, sums_of_cells, groups.sizes, shape, width)
-    return units, step
+    points, weights, _ = blobs(groups, variances, 2 * ROWS_PER_UNIT * len(units), rng)
+    order = som.untangling(units, shape, points, weights)
+    return units[order], step[order]
 
 
 def aligned(groups: Groups, centres: Floats) -> Groups:

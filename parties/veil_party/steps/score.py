@@ -1,7 +1,5 @@
 """Step 7: the finished model, and the shared figures about it."""
 
-import math
-
 import numpy as np
 
 from veil_core.arrays import Floats, Ints
@@ -13,6 +11,7 @@ from veil_core.som import merge_units
 from veil_core.study import Study
 from veil_party.budget import Budget
 from veil_party.estimation.checks import check
+from veil_party.estimation.estimates import effective_rank, rare_distance
 from veil_party.estimation.stand_ins import draw_stand_ins, steadied
 from veil_party.gate.queries import Crossing
 from veil_party.steps.basis import Space
@@ -68,7 +67,9 @@ def conclude(
     if study.clustering.score:
         spreads = cluster_spreads(model, survey, space, cloud)
         description = describe_features(budget, model, survey, spreads)
-        limits = description.distances * _misfit_ratio(space.variances)
+        # The whole table's rank is below a cluster's, which errs towards fewer flags.
+        reach = rare_distance(effective_rank(space.variances), MISFIT_DEVIATIONS)
+        limits = description.distances * reach
         model = model.model_copy(update={"limits": limits})
         imagined = draw_stand_ins(cloud, axes, variances, survey.spread, rng).prepared
         if units and model.map:
@@ -121,17 +122,6 @@ def _with_map(
     np.add.at(overlap, (merged, model.nearest(units, model.centres)), np.maximum(hits, 1e-6))
     numbered = Map(shape=shape, units=units, clusters=best_pairs(overlap)[merged])
     return model.model_copy(update={"map": numbered})
-
-
-def _misfit_ratio(variances: Floats) -> float:
-    """A rare distance over the mean one, by Wilson and Hilferty's form of the χ² distribution.
-
-    The whole table's effective dimension is below a cluster's, which errs towards fewer flags.
-    """
-    dimension = variances.sum() ** 2 / (variances**2).sum()
-    term = 2 / (9 * dimension)
-    rare = (1 - term + MISFIT_DEVIATIONS * math.sqrt(term)) ** 1.5
-    return float(rare / (1 - 1 / (4 * dimension)))
 
 
 def _crossing_share(study: Study) -> float:

@@ -1,134 +1,142 @@
-"""A search for small, distant clusters, which tightly clipped steps would never feel."""
+"""A search for small, distant clusters, which tightly clipped steps would never feel.
+
+Rows far from every centre give their bearings. Those of scattered rows cancel; a cluster's add up.
+"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from veil_core.arrays import Bools, Floats
 from veil_core.kernel import nearest
-from veil_core.swaps import merging_costs
 from veil_party.budget import Budget
-from veil_party.estimation.estimates import likely_counts
-from veil_party.gate.queries import LOG_RANGE, CellOffsets, side_weight
-from veil_party.steps.groups import GROWING
-from veil_party.steps.lloyd import Groups, Stepper, joined, within_rank
+from veil_party.estimation.estimates import normalised, rare_distance
+from veil_party.gate.queries import Bearings
+from veil_party.steps.lloyd import Groups, Stepper, joined, move_shares, within_rank
+from veil_party.steps.merge import reduced
 
 SMALL_CLUSTER = 0.01  # of the rows
 MOST_CLUSTERS = 15  # among more, such a cluster is not small, and the groups show it
-SIGNAL = 5.5  # such a cluster's size over the noise, at which it can be told from chance
-LEAST_SHARE, MOST_PART = 0.01, 0.3
-# A Gaussian has about one row in a hundred beyond 1 + this / √rank spreads.
-FAR = 2.0
-USUAL_DISTANCE, DISTANCE_STRAY = 1.5, 0.5  # of strays, in units of the least, and of its log
-COUNT_WEIGHT, DISTANCE_WEIGHT = 0.4, 0.35
-CENTRES_PER_FIND = 5
-LEAD_MARGIN, RUNG_MARGIN = 2.0, 3.2  # in deviations of the noise
-RANGING_PART = 0.75  # of the search's share
-RUNGS, RUNG_SPREAD = 7, 0.35
-COUNTING = replace(GROWING, count_weight=10)
-LOW_STAKE, MOST_CAUTION = 0.11, 4.0  # a share of the whole cost, and a factor on the loss
-OUTLIER_DOUBT = 0.25  # of its squared distance
+# Such a cluster's size over the noise: what the search asks for, and the least that it can use.
+SIGNAL, LEAST_SIGNAL = 6.5, 3.9
+LEAST_SHARE, MOST_PART = 0.01, 0.36
+
+FENCE_DEVIATIONS, FENCE_ROOM = 2.6, 1.05  # leaves out about one row in 500 of a Gaussian
+RINGS, INNER_RING = 4, 2.0  # in spreads
+OUTER_RING = 0.7  # of the farthest that a row can be
+RING_RATIOS = (1.4, 2.5)  # the least and the most, from one ring to the next
+PLACES = np.linspace(0, RINGS - 1, 4 * RINGS - 3)  # the distances tried, counted in rings
+
+# Before the search: the odds of any small cluster, and of its size in units of SMALL_CLUSTER.
+PRIOR_ODDS = 0.5
+SIZES, SIZE_CHANCES = np.array([0.5, 1, 2, 4]), np.array([2, 4, 2, 1]) / 9
+BEARING_POWER = 0.3  # a small cluster hardly shows in the variances, so it may lie along any axis
+FINDS = 2
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Places where a small cluster may lie. Further steps must tell."""
+
+    groups: Groups
+    log_odds: Floats
 
 
 def search_share(budget: Budget, rows: float, k: int, available: float) -> float:
-    """What the search needs, or 0 if it cannot have even half of that."""
-    needed = (SIGNAL * budget.noise(1) / (SMALL_CLUSTER * rows)) ** 2
-    share = min(max(needed, LEAST_SHARE), MOST_PART * available)
-    return share if share >= needed / 2 and 1 < k <= MOST_CLUSTERS else 0.0
+    """The share for the search, or 0 if noise would hide what it looks for."""
+    faintness = (budget.noise(1) / (SMALL_CLUSTER * rows)) ** 2
+    share = min(max(SIGNAL**2 * faintness, LEAST_SHARE), MOST_PART * available)
+    return share if share >= LEAST_SIGNAL**2 * faintness and 1 < k <= MOST_CLUSTERS else 0.0
 
 
-def find_candidates(
-    stepper: Stepper, centres: Groups, groups: Groups, share: float, farthest: float
-) -> Groups:
-    """A few places where a small cluster may lie. Further steps must tell.
-
-    It spends `share`, and more if it has a lead. No row lies beyond `farthest` from the origin.
-    """
-    strays, clear = _strays(stepper, centres, share)
-    best = np.argsort(-strays.sizes * centres.spreads)[: 1 + len(centres) // CENTRES_PER_FIND]
-    candidates = joined(strays[best], _outlying(groups, centres))
-    if clear[best[0]]:
-        ladder = _ladder(centres.points[best[0]], strays[best[:1]], farthest)
-        known = joined(centres, candidates)
-        candidates = joined(candidates, _occupied(stepper, known, ladder, RANGING_PART * share))
-    return candidates
-
-
-def promising(centres: Groups, candidates: Groups, optimism: float = 1.0) -> Bools:
-    """Which candidates would save more than giving up a centre costs.
-
-    Noise can feign a candidate, so the more is at stake, the more it must promise.
-    """
-    loss = merging_costs(centres.points, centres.sizes).min()
-    stake = loss / (centres.sizes @ centres.spreads**2)
-    gaps = candidates.points - centres.points[nearest(candidates.points, centres.points)]
-    savings = candidates.sizes * (gaps**2 + candidates.doubts).sum(axis=1)
-    caution = min(1 + (stake / LOW_STAKE) ** 2, MOST_CAUTION)
-    return np.asarray(optimism * savings > caution * loss)
-
-
-def _ladder(centre: Floats, stray: Groups, farthest: float) -> Groups:
-    """Places ever farther along the line from a centre through its strays."""
-    offsets = np.outer(2.0 ** np.arange(1, RUNGS + 1), stray.points[0] - centre)
-    spreads = np.hypot(RUNG_SPREAD * np.linalg.norm(offsets, axis=1), stray.spreads)
-    doubts = np.outer(spreads**2, np.full(len(centre), 1 / len(centre)))
-    rungs = Groups(centre + offsets, np.repeat(stray.sizes, RUNGS), spreads, doubts)
-    return rungs[np.linalg.norm(rungs.points, axis=1) < farthest]
-
-
-def _occupied(stepper: Stepper, known: Groups, rungs: Groups, share: float) -> Groups:
-    """The rungs that rows are clearly nearest to. Clipped offsets cannot tell how far rows are."""
-    if not len(rungs):
-        return rungs
-    step = stepper.step(joined(known, rungs), COUNTING, share)
-    counts = step.counts[len(known) :]
-    return replace(rungs, sizes=counts)[counts > RUNG_MARGIN * step.count_noise]
-
-
-def _outlying(groups: Groups, centres: Groups) -> Groups:
-    """The group that lies farthest from its centre. Shrinking has left it short of its rows."""
-    cells = nearest(groups.points, centres.points)
-    squares = ((groups.points - centres.points[cells]) ** 2).mean(axis=1)
-    groups = replace(groups, doubts=groups.doubts + OUTLIER_DOUBT * squares[:, None])
-    return groups[np.argmax(squares / centres.spreads[cells] ** 2, keepdims=True)]
-
-
-def _strays(stepper: Stepper, centres: Groups, share: float) -> tuple[Groups, Bools]:
-    """For each cell, the place that its distant rows point to, and whether they clearly do."""
-    width = len(stepper.variances)
-    least = centres.spreads * (1 + FAR / math.sqrt(within_rank(stepper.variances, centres)))
-    query = CellOffsets(
+def find_candidates(stepper: Stepper, centres: Groups, share: float, farthest: float) -> Candidates:
+    """Spend `share`. No row lies beyond `farthest` from the origin."""
+    spread = math.sqrt(centres.mean_square_spread)
+    reach = rare_distance(within_rank(stepper.variances, centres), FENCE_DEVIATIONS)
+    ratio = (OUTER_RING * farthest / INNER_RING / spread) ** (1 / (RINGS - 1))
+    query = Bearings(
         frame=stepper.frame,
-        prototypes=centres.points,
-        radii=least,
-        spreads=least * USUAL_DISTANCE,
-        count_weight=COUNT_WEIGHT,
-        distance_weight=side_weight(DISTANCE_WEIGHT, width),
-        far_only=True,
+        centres=centres.points,
+        fences=FENCE_ROOM * reach * centres.spreads,
+        lookouts=_lookouts(centres),
+        rings=INNER_RING * spread * np.clip(ratio, *RING_RATIOS) ** np.arange(RINGS),
     )
     answer = stepper.budget.ask(stepper.slot, query, share)
-    sums, noise = answer.sums * query.length, answer.noise * query.length
-    directions, counts = sums[:, :-2], sums[:, -2] / COUNT_WEIGHT
-    lengths = np.linalg.norm(directions, axis=1)
+    shares = move_shares(stepper.variances, BEARING_POWER)
+    sizes = SIZES * SMALL_CLUSTER * centres.sizes.sum()
+    views = [
+        _View.of(sums.reshape(RINGS, -1), answer.noise, query.rings, spread, sizes, shares)
+        for sums in answer.sums
+    ]
+    log_odds = np.array([view.evidence for view in views])
+    log_odds += math.log(PRIOR_ODDS / len(views) / RINGS)
 
-    # Strays that lie together show in the count and in the length of their directions' sum.
-    aligned = np.sqrt(np.maximum(lengths**2 - width * noise**2, 0))
-    seen = np.minimum((counts + aligned) / 2, lengths)
-    sizes = likely_counts(seen, noise, SMALL_CLUSTER * centres.sizes.sum(), 1)
-    per_log = LOG_RANGE / query.distance_weight / np.maximum(sizes, counts)
-    trust = DISTANCE_STRAY**2 / (DISTANCE_STRAY**2 + (noise * per_log) ** 2)
-    growth = np.clip(trust * sums[:, -1] * per_log, -math.log(USUAL_DISTANCE), LOG_RANGE)
-    distances = query.spreads * np.exp(growth)
+    found: list[Groups] = []
+    found_odds: list[float] = []
+    while len(found) < FINDS and np.isfinite(log_odds).any():
+        cell, place = np.unravel_index(log_odds.argmax(), log_odds.shape)
+        same_find = np.isfinite(log_odds[cell]) & (np.abs(PLACES - PLACES[place]) <= 1)
+        move, size, error = views[cell].cluster(same_find)
+        point, distance = query.lookouts[cell] + move, math.sqrt(spread**2 + error)
+        found.append(Groups(*(np.array([x]) for x in (point, size, distance, error * shares))))
+        found_odds.append(log_odds[cell, place])
+        log_odds[cell, same_find] = -np.inf
+    return Candidates(reduce(joined, found), np.array(found_odds))
 
-    cosines = sizes / np.hypot(sizes, noise * math.sqrt(width))
-    moves = directions * (distances * cosines / np.maximum(lengths, 1e-12))[:, None]
-    square_errors = distances**2 * (1 - cosines**2 + DISTANCE_STRAY**2 / 2)
-    found = replace(
-        centres,
-        points=centres.points + moves,
-        sizes=sizes,
-        spreads=np.sqrt(centres.spreads**2 + square_errors),
-        doubts=np.repeat(square_errors[:, None] / width, width, axis=1),
-    )
-    return found, aligned**2 > LEAD_MARGIN * math.sqrt(2 * width) * noise**2
+
+def _lookouts(centres: Groups) -> Floats:
+    """The fewest points that are as near to the centres as those are to each other.
+
+    With many columns that is one point. A cluster that lay between two would be halved.
+    """
+    gaps = np.linalg.norm(centres.points[:, None] - centres.points, axis=2)
+    sight = np.median(np.sort(gaps)[:, 1])
+    alike = replace(centres, sizes=np.ones(len(centres)))
+    for count in range(1, len(centres)):
+        points = reduced(alike, count).points
+        misses = centres.points - points[nearest(centres.points, points)]
+        if (misses**2).sum(axis=1).mean() < sight**2:
+            return points
+    return centres.points
+
+
+@dataclass(frozen=True)
+class _View:
+    """What one lookout's sums say, for a cluster at each of PLACES (axis 0) and SIZES (axis 1)."""
+
+    distances: Floats
+    fits: Floats  # the log of the size's chance times the likelihood, over that of no cluster
+    directions: Floats  # the expected unit vector, which is shorter the less it is known
+    sizes: Floats
+
+    @classmethod
+    def of(
+        cls, sums: Floats, noise: float, rings: Floats, spread: float, sizes: Floats, shares: Floats
+    ) -> "_View":
+        filing = np.cos(np.clip(PLACES[:, None] - np.arange(RINGS), -1, 1) * np.pi / 2)
+        seen = (filing @ sums)[:, None]
+        radii = np.interp(PLACES, np.arange(RINGS), rings)
+        agreement = np.sqrt(1 - (spread / radii) ** 2)  # of the rows' bearings with their centre's
+        signals = np.outer(agreement, sizes)[:, :, None] ** 2 * shares
+        trust = signals / (signals + noise**2)
+        fits = (trust * (seen / noise) ** 2 - np.log1p(signals / noise**2)).sum(axis=2) / 2
+        lengths = np.sqrt(((trust * seen) ** 2 + trust * noise**2).sum(axis=2))
+        return cls(
+            distances=radii * agreement,
+            fits=fits + np.log(SIZE_CHANCES),
+            directions=trust * seen / lengths[:, :, None],
+            sizes=lengths / agreement[:, None],
+        )
+
+    @property
+    def evidence(self) -> Floats:
+        return np.asarray(np.logaddexp.reduce(self.fits, axis=1))
+
+    def cluster(self, places: Bools) -> tuple[Floats, float, float]:
+        """If one lies at those places: its offset, its size and the offset's squared error."""
+        chances = normalised(np.where(places[:, None], self.fits, -np.inf))
+        move = np.einsum("ps,p,psw->w", chances, self.distances, self.directions)
+        error = chances.sum(axis=1) @ self.distances**2 - move @ move
+        return move, float((chances * self.sizes).sum()), max(float(error), 0.0)

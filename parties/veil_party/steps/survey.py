@@ -14,18 +14,22 @@ from veil_core.arrays import Floats
 from veil_core.encoding import STANDARD_DEVIATION, Encoding
 from veil_core.study import Study
 from veil_party.budget import Budget
+from veil_party.estimation.distances import Sighting, Spread, weigh
 from veil_party.estimation.estimates import Belief, left_by_clipping, likely_counts, trust_in
-from veil_party.estimation.priors import first_distance, mean_prior, typical_spread
-from veil_party.gate.queries import LOG_RANGE, Count, Deviations, Frame, Offsets, side_weight
+from veil_party.estimation.priors import mean_prior, spread_prior
+from veil_party.gate.loops import LOG_RANGE
+from veil_party.gate.queries import Count, Deviations, Frame, Offsets, side_weight
 from veil_party.steps.lloyd import NARROWEST_SPREAD, RMS_PER_SPREAD
 
 SIZE_SHARES = (0.005, 0.015)  # the second only if the first count is lost in its noise
 ROUND_ERROR = 0.38  # a round's noise, over the distance at which it finds the rows
 LEAST_ROUND_SHARE, MOST_ROUND_PART = 0.002, 0.19
 MOST_PART, MOST_ROUNDS = 0.45, 8
-SETTLED_ERROR = 0.23  # of the mean, in spreads
-SETTLED_DOUBT = 0.13  # the variance of the log of the spread
-COUNT_WEIGHT, DISTANCE_WEIGHT = 0.34, 0.4
+# While this much of the rows' distance is the mean's own error, no later step could work.
+LOST_ERROR, LOST_PART = 0.55, 0.8
+SETTLED_ERROR = 0.21  # of the mean, in spreads
+SETTLED_DOUBT = 0.2  # the variance of the spread, over its square
+COUNT_WEIGHT, DISTANCE_WEIGHT = 0.37, 0.4
 LEAST_RADIUS = 0.52  # in spreads
 GENEROUS_SIGNAL, RADIUS_POWER = 4.4, 0.3
 GAP_MARGIN = 3.5  # in deviations of the noise
@@ -56,7 +60,8 @@ class _Search:
     mean: Floats
     doubts: Floats  # the variance of each coordinate of the mean
     shared_doubt: float  # and of a shift that all numeric columns share
-    log_distance: Belief  # of the rows from `mean`
+    shared_shift: Floats
+    spread: Spread
     present: Floats
     scales: Floats
     settled: bool = False
@@ -67,26 +72,31 @@ class _Search:
 
     @property
     def distance(self) -> float:
-        return max(math.exp(self.log_distance.mean), NARROWEST_SPREAD)
+        """Of the rows from `mean`."""
+        return max(math.hypot(self.spread.belief.mean, self.error), NARROWEST_SPREAD)
 
     @property
     def frame(self) -> Frame:
         plain = (self.scales == 1).all()
         return Frame(origin=self.mean, matrix=None if plain else np.diag(self.scales))
 
-    def square_error(self, encoding: Encoding) -> float:
-        doubts = self.doubts + self.shared_doubt * _shared_shift(encoding) ** 2
-        return float(doubts @ self.scales**2)
+    @property
+    def error(self) -> float:
+        """Of `mean`."""
+        doubts = self.doubts + self.shared_doubt * self.shared_shift**2
+        return math.sqrt(doubts @ self.scales**2)
 
 
 def take_survey(study: Study, budget: Budget) -> Survey:
     encoding, whole = study.encoding, budget.left
     count, site_rows = _count(budget)
     ones = np.ones(encoding.width)
-    search = _Search(count, *mean_prior(encoding), first_distance(encoding), ones, ones)
+    shared_shift = encoding.box[1] * encoding.numeric
+    search = _Search(count, *mean_prior(encoding), shared_shift, spread_prior(encoding), ones, ones)
     for _ in range(MOST_ROUNDS):
         share = _round_share(budget, search, MOST_ROUND_PART * whole)
-        if search.settled or budget.left - share < (1 - MOST_PART) * whole:
+        most = LOST_PART if search.error > LOST_ERROR * search.distance else MOST_PART
+        if search.settled or budget.left - share < (1 - most) * whole:
             break
         search = _locate(encoding, budget, search, share)
     for _ in range(SCALING_ROUNDS if study.clustering.standardise else 0):
@@ -95,7 +105,6 @@ def take_survey(study: Study, budget: Budget) -> Survey:
         # A column that is stretched has the error of its mean stretched too.
         search = _locate(encoding, budget, _rescale(encoding, budget, search, share), share / 2)
 
-    square, error = search.distance**2, search.square_error(encoding)
     return Survey(
         rows=search.rows,
         rows_noise=math.sqrt(search.count.variance),
@@ -103,8 +112,8 @@ def take_survey(study: Study, budget: Budget) -> Survey:
         mean=search.mean,
         present=search.present,
         scales=search.scales,
-        spread=RMS_PER_SPREAD * math.sqrt(max(square - error, 0.4 * square)),
-        mean_error=math.sqrt(error),
+        spread=RMS_PER_SPREAD * max(search.spread.belief.mean, NARROWEST_SPREAD),
+        mean_error=search.error,
     )
 
 
@@ -149,32 +158,30 @@ def _locate(encoding: Encoding, budget: Budget, search: _Search, share: float) -
 
     count = search.count.given(counted / query.count_weight, (noise / query.count_weight) ** 2)
     rows = _likely_rows(count)
-    per_log = LOG_RANGE / query.distance_weight / rows
-    growth = float(np.clip(logs * per_log, -LOG_RANGE, LOG_RANGE))
-    log_distance = search.log_distance.given(
-        math.log(query.spread) + growth, (noise * per_log) ** 2
-    )
-    search = replace(search, count=count, log_distance=log_distance)
+    per_log = LOG_RANGE / query.distance_weight
+    sighting = Sighting(query.radius, offsets, noise, query.spread, logs * per_log, noise * per_log)
+    spread, log_per_move = weigh(sighting, search.spread, count, search.error**2)
+    search = replace(search, count=count, spread=spread)
 
-    unclipped = float(left_by_clipping(query.radius, search.distance))
+    per_row = math.exp(log_per_move.mean)
+    unclipped = min(query.radius / rows / per_row, 1)
     gaps = np.where(marks > GAP_MARGIN * noise, marks / query.mark(encoding) / unclipped, 0)
     present = np.clip(1 - gaps / rows, LEAST_PRESENT, 1)[encoding.owners]
-    per_move = query.radius / (rows * unclipped * present * search.scales)
+    per_move = per_row / (present * search.scales)
     # The move is only as right as the count and the allowance for clipping that scale it.
-    misjudged = count.variance / rows**2 + (log_distance.variance / 2 + 0.01) * (unclipped < 0.96)
+    misjudged = log_per_move.variance + 0.01 * (unclipped < 0.96)
     moved = _moved(encoding, search, offsets * per_move, noise * per_move, min(misjudged, 0.3))
-    moved = _with_new_distance(encoding, search, replace(moved, present=present), misjudged)
-    clamped = abs(growth) > 0.7 * LOG_RANGE  # the rows may lie nearer or farther still
-    precise = moved.square_error(encoding) < (SETTLED_ERROR * moved.distance) ** 2
-    settled = precise and moved.log_distance.variance < SETTLED_DOUBT and not clamped
-    return replace(moved, settled=settled)
+    clamped = abs(sighting.logs) > 0.7 * LOG_RANGE * rows  # the rows may lie nearer or farther yet
+    known = spread.belief.variance < SETTLED_DOUBT * spread.belief.mean**2 and not clamped
+    settled = known and moved.error < SETTLED_ERROR * moved.distance
+    return replace(moved, present=present, settled=settled)
 
 
 def _moved(
     encoding: Encoding, search: _Search, seen: Floats, noise: Floats, misjudged: float
 ) -> _Search:
     """The mean after a noisy move: first the shift that columns share, then each one's own."""
-    along, variances = _shared_shift(encoding), noise**2
+    along, variances = search.shared_shift, noise**2
     precisions = along / (search.doubts + variances)
     shared_doubt = search.shared_doubt / (1 + search.shared_doubt * precisions @ along)
     shift = float(shared_doubt * precisions @ seen)
@@ -186,27 +193,6 @@ def _moved(
         doubts=trust * variances + misjudged * np.mean((trust * rest) ** 2),
         shared_doubt=float(shared_doubt * np.mean(1 - trust) ** 2 + misjudged * shift**2),
     )
-
-
-def _with_new_distance(
-    encoding: Encoding, before: _Search, after: _Search, misjudged: float
-) -> _Search:
-    """By Pythagoras, as far as a difference of noisy squares can be trusted."""
-    square, error = before.distance**2, after.square_error(encoding)
-    move = float(np.sum(((after.mean - before.mean) * after.scales) ** 2))
-    left = max(square - move, error, 0.02 * square)
-    doubt = before.log_distance.variance * square**2
-    doubt = (doubt + move * error / encoding.width + misjudged * move**2 / 4) / left**2
-    usual = typical_spread(encoding, after.scales)
-    prior = Belief(math.log(math.exp(2 * usual.mean) + error) / 2, usual.variance)
-    if doubt < 0.3:  # good evidence is let contradict the prior, as it must under generous bounds
-        prior = replace(prior, variance=prior.variance + 0.5)
-    found = prior.given(math.log(left) / 2, min(doubt, 4))
-    return replace(after, log_distance=Belief(found.mean, found.variance + 0.05))
-
-
-def _shared_shift(encoding: Encoding) -> Floats:
-    return np.asarray(encoding.box[1] * encoding.numeric)
 
 
 def _rescale(encoding: Encoding, budget: Budget, search: _Search, share: float) -> _Search:
@@ -221,5 +207,6 @@ def _rescale(encoding: Encoding, budget: Budget, search: _Search, share: float) 
     factors = np.where(numbers, wanted / deviations, 1)
     factors = np.minimum(factors, MOST_RESCALING * factors[numbers].min(initial=1e12))
     growth = math.log(np.linalg.norm(deviations * factors) / np.linalg.norm(deviations))
-    log_distance = Belief(search.log_distance.mean + growth, search.log_distance.variance + 0.1)
-    return replace(search, scales=search.scales * factors, log_distance=log_distance)
+    return replace(
+        search, scales=search.scales * factors, spread=search.spread.changed(growth, 0.1)
+    )
