@@ -16,7 +16,7 @@ from veil_party.lead import STEPS
 from veilcluster.outputs import REPORT
 from veilcluster.rehearsal.comparison import Comparison
 from veilcluster.report import profiles
-from veilcluster.report.verdicts import ALGORITHMS, refinement_agreement, verdicts
+from veilcluster.report.verdicts import ALGORITHMS, verdicts
 
 MOST_CLUSTERS_LISTED = 8
 
@@ -87,7 +87,7 @@ def _agreements(findings: Findings, comparison: Comparison | None) -> Iterator[s
         yield f"{'Against the originals':30}  Rand  adjusted"
         for name, found in rows.items():
             yield f"  {name:28}{found.rand:6.3f}{found.adjusted_rand:z10.3f}"
-    elif refined := refinement_agreement(findings):
+    elif refined := findings.refinement_agreement:
         yield f"Refinement agreement: Rand {refined.rand:.3f}, adjusted {refined.adjusted_rand:.3f}"
     if findings.joining:
         shares = (f"{site} {share:.0%}" for site, share in findings.joining.accuracy.items())

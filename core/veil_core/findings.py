@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from veil_core.metrics import Agreement, agreement_of_table
 from veil_core.model import Model
 from veil_core.study import Mode, Study
 from veil_core.wire import IntMatrix, IntVector, Matrix, Message, Vector
@@ -120,6 +121,11 @@ class Findings(Message):
     joining: Joining | None = None
     releases: tuple[Release, ...]
     absent: tuple[str, ...] = ()  # the parties that the study went on without
+
+    @property
+    def refinement_agreement(self) -> Agreement | None:
+        counts = self.crossing
+        return agreement_of_table(counts) if counts is not None and counts.any() else None
 
     @property
     def counted(self) -> tuple[str, ...]:

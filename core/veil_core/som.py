@@ -87,7 +87,9 @@ def untangling(units: Floats, shape: Shape, rows: Floats, weights: Floats) -> In
         if gains[best] <= 1e-9 * weights.sum():
             break
         here, there = first[best], second[best]
-        fits += np.outer(ties[one[best]] - ties[other[best]], adjacent[there] - adjacent[here])
+        change = adjacent[there] - adjacent[here]
+        near = np.flatnonzero(change)
+        fits[:, near] += np.outer(ties[one[best]] - ties[other[best]], change[near])
         order[[here, there]] = order[[there, here]]
     return order
 

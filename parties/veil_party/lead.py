@@ -7,7 +7,6 @@ import numpy as np
 from veil_core.envelopes import COORDINATOR
 from veil_core.findings import Findings
 from veil_core.job_messages import FINISH, Closing, Done
-from veil_core.metrics import agreement_of_table
 from veil_core.study import Study
 from veil_core.wire import Message
 from veil_party.budget import Budget
@@ -63,8 +62,7 @@ def conduct(study: Study, gate: Gate, consortium: Consortium, progress: Progress
 
 
 def hand_out(consortium: Consortium, findings: Findings) -> None:
-    crossing = findings.crossing
-    agreement = agreement_of_table(crossing) if crossing is not None and crossing.any() else None
+    k, agreement = len(findings.model.centres), findings.refinement_agreement
     requests: dict[str, Message] = dict.fromkeys(consortium.roster, findings)
-    requests[COORDINATOR] = Closing(k=len(findings.model.centres), agreement=agreement)
+    requests[COORDINATOR] = Closing(k=k, agreement=agreement)
     consortium.ask(FINISH, requests, Done)

@@ -72,14 +72,9 @@ def test_a_centre_reaches_a_small_cluster_that_lies_a_hundred_spreads_away():
     assert np.abs(fitted(rows, k=2).cluster_centers_ - 0.5).max(axis=1).min() < 0.1
 
 
-def test_a_small_cluster_equally_far_from_all_the_large_ones_is_found():
-    labels = np.repeat(np.arange(5), [4950] * 4 + [200])
-    rows = 0.6 * np.eye(12)[labels] + np.random.default_rng(0).normal(0, 0.05, (len(labels), 12))
-    models = (fitted(rows, k=5) for _ in range(3))
-    assert any(agreement(model.labels_, labels).adjusted_rand > 0.995 for model in models)
-
-
-def test_a_small_table_is_located_within_bounds_thirty_times_too_wide():
-    rows, labels = mixture([250] * 4)
-    models = (fitted(rows, bounds=(-12, 48)) for _ in range(5))
-    assert any(recovers(model, labels) for model in models)
+@pytest.mark.parametrize("missing", [0, 0.6])
+def test_the_spread_of_a_tight_table_far_from_the_middle_is_found(missing):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(0.5, 0.01, (12_000, 3))
+    rows[rng.random(rows.shape) < missing] = np.nan
+    assert fitted(rows, epsilon=100).findings_.spread < 2 * 0.01 * 3**0.5

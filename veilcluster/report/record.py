@@ -14,7 +14,7 @@ from veil_core.study import Study
 from veil_party.gate.accounting import cost_of
 from veilcluster.rehearsal.comparison import Comparison
 from veilcluster.report.profiles import sizes
-from veilcluster.report.verdicts import drift, refinement_agreement, verdicts
+from veilcluster.report.verdicts import drift, verdicts
 
 LIBRARIES = ("veilcluster", "numpy", "numba", "opendp", "minisom")
 
@@ -30,7 +30,7 @@ def study_record(study: Study, findings: Findings, comparison: Comparison | None
         "silhouettes": structure and dict(zip(structure.ks, structure.silhouettes, strict=True)),
         "rows": round(findings.rows),
         "sizes": [round(size) for size in sizes(findings).value.tolist()],
-        "refinement_agreement": _plain(refinement_agreement(findings)),
+        "refinement_agreement": _plain(findings.refinement_agreement),
         "stability": checks and _stability(checks),
         "label_accuracy": findings.joining and findings.joining.accuracy,
         "drift": drift(study, findings) or None,

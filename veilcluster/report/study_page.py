@@ -20,7 +20,7 @@ from veilcluster.report import charts, profiles
 from veilcluster.report.page import csv_text, download, render
 from veilcluster.report.profiles import Profile
 from veilcluster.report.record import fates, versions
-from veilcluster.report.verdicts import ALGORITHMS, drift, refinement_agreement, verdicts
+from veilcluster.report.verdicts import ALGORITHMS, drift, verdicts
 
 # The page stays readable and small; the downloads hold everything.
 MOST_CLUSTERS_SHOWN = 32
@@ -44,7 +44,7 @@ def study_page(study: Study, findings: Findings, comparison: Comparison | None) 
         shown=shown,
         intervals=findings.description is not None and study.privacy.noise,
         verdicts=verdicts(study, findings),
-        refinement=refinement_agreement(findings),
+        refinement=findings.refinement_agreement,
         stability=findings.checks and np.quantile(findings.checks.stability, [0.1, 0.5, 0.9]),
         drift=drift(study, findings),
         sizes=profiles.sizes(findings),

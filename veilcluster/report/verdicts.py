@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from veil_core.findings import Findings
-from veil_core.metrics import Agreement, agreement_of_table
 from veil_core.study import Study
 
 STABLE_ABOVE = 0.6  # adjusted Rand index
@@ -38,11 +37,6 @@ def verdicts(study: Study, findings: Findings) -> list[Verdict]:
         *(() if findings.checks and findings.checks.drowned else _doubts(study, findings)),
     ]
     return sorted(filter(None, found), key=lambda verdict: not verdict.warning)
-
-
-def refinement_agreement(findings: Findings) -> Agreement | None:
-    crossing = findings.crossing
-    return agreement_of_table(crossing) if crossing is not None and crossing.any() else None
 
 
 def drift(study: Study, findings: Findings) -> list[float]:

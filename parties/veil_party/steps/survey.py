@@ -172,7 +172,10 @@ def _locate(encoding: Encoding, budget: Budget, search: _Search, share: float) -
     misjudged = log_per_move.variance + 0.01 * (unclipped < 0.96)
     moved = _moved(encoding, search, offsets * per_move, noise * per_move, min(misjudged, 0.3))
     clamped = abs(sighting.logs) > 0.7 * LOG_RANGE * rows  # the rows may lie nearer or farther yet
-    known = spread.belief.variance < SETTLED_DOUBT * spread.belief.mean**2 and not clamped
+    # A gap counts as the origin, so from afar the gaps pass for a spread.
+    move = np.linalg.norm((moved.mean - search.mean) * search.scales)
+    misled = clamped or (present.min() < 1 and move > spread.belief.mean)
+    known = spread.belief.variance < SETTLED_DOUBT * spread.belief.mean**2 and not misled
     settled = known and moved.error < SETTLED_ERROR * moved.distance
     return replace(moved, present=present, settled=settled)
 
