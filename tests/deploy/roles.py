@@ -16,7 +16,6 @@ from veil_coordinator.relay.room import Room
 from veil_coordinator.relay.server import ServerSettings
 from veil_core.envelopes import COORDINATOR
 from veil_core.transport import Address
-from veil_party.network import grpc_link
 from veil_party.network.grpc_link import GrpcLink
 from veil_party.site.ledger import Ledger
 from veilcluster import outputs
@@ -63,7 +62,6 @@ def run_party(pause, folder, name):
             digest=hashlib.sha256(envelope.body).hexdigest(),
         )
 
-    grpc_link.FIRST_PAUSE = 0.03
     around(GrpcLink, "join", after=lambda _: pause("acknowledged", "join"))
     around(GrpcLink, "send", at("unsent"), at("acknowledged"))
     around(Ledger, "charge", after=lambda *_: pause("stored", "charge"))
