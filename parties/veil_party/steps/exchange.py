@@ -21,7 +21,7 @@ from veil_party.steps.survey import Survey
 
 # Of the budget that the survey, the basis and step 7 leave. Several sites that grow alone get
 # less, because the shared sums of step 6 see further for the same price.
-MASKING_PART, ALONE_PART = 0.5, 0.19
+MASKING_PART, ALONE_PART = 0.45, 0.19
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from veil_party.messages import Basis
 from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Step, Stepper, Stride
 
 GROWING = Stride(
-    radius=0.8, count_weight=0.8, distance_weight=0.42, drift=0.7, memory=0.62, size_firmness=2
+    radius=0.8, count_weight=0.72, distance_weight=0.42, drift=0.62, memory=0.62, size_firmness=2
 )
 # One more round for each time the signal in a cluster grows by this factor over the least.
-SIGNAL_PER_ROUND, LEAST_SIGNAL = 1.5, 3.1
+SIGNAL_PER_ROUND, LEAST_SIGNAL = 1.5, 2.5
 MOST_ROUNDS = 8
 LATER_ROUNDS_POWER = 0.22  # later rounds get a little more
-GROUP_SIGNAL = 2.2  # a group's size over the noise in its sums
+GROUP_SIGNAL = 2.05  # a group's size over the noise in its sums
 GROUPS_PER_CLUSTER, SPARE_GROUPS = 4, 20
 # Finer groups tell nearly tied partitions apart, but each sum's noise takes time to draw.
 MOST_FINE_GROUPS, MOST_FINE_SUMS = 120, 2000

@@ -14,7 +14,7 @@ from veil_party.steps.lloyd import Groups, joined, within_rank, within_shares
 RESTARTS = 4
 # With this many groups to a centre it matters little that a border runs through some of them.
 POINTLIKE = 4
-BLOB_WIDTH = 0.8  # in spreads
+BLOB_WIDTH = 0.7  # in spreads
 BLOB_ROWS, BLOB_ROWS_PER_CENTRE = 200, 8
 EMPTIEST = 0.02  # of the mean size
 SPLIT_GAIN = 0.62  # of a cell's variance along one axis; for a Gaussian it is 2/π at best

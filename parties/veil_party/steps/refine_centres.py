@@ -15,7 +15,7 @@ from veil_party.steps.strays import find_candidates, search_share
 from veil_party.steps.trials import after_trial
 
 APPROACHING = Stride(
-    radius=0.38,
+    radius=0.34,
     move_power=0.55,
     count_weight=0.27,
     distance_weight=0.42,
@@ -23,9 +23,9 @@ APPROACHING = Stride(
     memory=0.9,
     size_firmness=10,
 )
-SETTLING_DRIFT = 0.06  # after the first step
+SETTLING_DRIFT = 0.05  # after the first step
 LAST_DISTANCE_WEIGHT = 0.17  # no later step needs the spreads
-LEAST_SIGNAL = 2.5  # a cluster's size over the noise in its sums, below which one round is best
+LEAST_SIGNAL = 2.3  # a cluster's size over the noise in its sums, below which one round is best
 FENCING_PART = 0.08  # the search needs to know how wide each cluster is
 FEWEST_AFTER_SEARCH = 3
 MEAN_BIAS = 0.02  # clipping leaves this much of the variance as squared error in the mean

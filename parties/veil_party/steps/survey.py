@@ -23,13 +23,13 @@ from veil_party.steps.lloyd import NARROWEST_SPREAD, RMS_PER_SPREAD
 
 SIZE_SHARES = (0.005, 0.015)  # the second only if the first count is lost in its noise
 ROUND_ERROR = 0.38  # a round's noise, over the distance at which it finds the rows
-LEAST_ROUND_SHARE, MOST_ROUND_PART = 0.002, 0.19
+LEAST_ROUND_SHARE, MOST_ROUND_PART = 0.002, 0.21
 MOST_PART, MOST_ROUNDS = 0.45, 8
 # While this much of the rows' distance is the mean's own error, no later step could work.
-LOST_ERROR, LOST_PART = 0.55, 0.8
+LOST_ERROR, LOST_PART = 0.6, 0.8
 SETTLED_ERROR = 0.21  # of the mean, in spreads
 SETTLED_DOUBT = 0.2  # the variance of the spread, over its square
-COUNT_WEIGHT, DISTANCE_WEIGHT = 0.37, 0.4
+COUNT_WEIGHT, DISTANCE_WEIGHT = 0.37, 0.38
 LEAST_RADIUS = 0.52  # in spreads
 GENEROUS_SIGNAL, RADIUS_POWER = 4.4, 0.3
 GAP_MARGIN = 3.5  # in deviations of the noise
