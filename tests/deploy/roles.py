@@ -24,7 +24,7 @@ from veilcluster.deployment.coordinating import coordinate
 
 
 class Line:
-    """A report in `spent` would tell the supervisor nothing. One with another digest is not in it."""
+    """A report in `spent` tells the supervisor nothing. One with another digest is not in it."""
 
     def __init__(self, name, connection, spent):
         self._name, self._connection, self._spent = name, connection, spent
