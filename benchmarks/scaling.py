@@ -52,8 +52,8 @@ def shapes():
 
 def memory():
     with tempfile.TemporaryDirectory() as folder:
-        write(Path(folder, "site.parquet"), LARGE_SITE)
-        Path(folder, "study.toml").write_text(blob_study(16, 10).to_toml())
+        write(Path(folder, "site.parquet"), LARGE_SITE, with_ids=True)
+        Path(folder, "study.toml").write_text(blob_study(16, 10, table={"id": "id"}).to_toml())
         arguments = [
             "simulate",
             "site.parquet",
@@ -64,7 +64,7 @@ def memory():
             "--no-compare",
         ]
         seconds, megabytes = measured(folder, arguments)
-        print(f"One party of {LARGE_SITE:,} × 16: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
+        print(f"{LARGE_SITE:,} × 16 with ids: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
 
 
 class TimedStudy(DirectStudy):

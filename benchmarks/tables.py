@@ -35,13 +35,18 @@ read(sys.argv[1]).to_numpy("float32").sum()
 """
 
 
-def write(path, rows):
+def write(path, rows, with_ids=False):
+    """The ids are pseudonyms of 32 characters."""
     random = np.random.default_rng(0)
     writer = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter
-    with writer(path, pa.schema(dict.fromkeys(NAMES, pa.float64()))) as file:
+    kinds = dict.fromkeys(NAMES, pa.float64()) | ({"id": pa.string()} if with_ids else {})
+    with writer(path, pa.schema(kinds)) as file:
         for start in range(0, rows, ROWS_AT_ONCE):
-            values = random.normal(size=(len(NAMES), min(ROWS_AT_ONCE, rows - start))).round(6)
-            file.write_table(pa.table(list(values), NAMES))
+            count = min(ROWS_AT_ONCE, rows - start)
+            columns = list(random.normal(size=(len(NAMES), count)).round(6))
+            if with_ids:
+                columns.append(random.bytes(16 * count).hex(" ", 16).split())
+            file.write_table(pa.table(columns, list(kinds)))
 
 
 def measure(code, path):

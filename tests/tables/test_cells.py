@@ -11,7 +11,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables.samples import one_column, refusal, saved, study_of
 from veil_core.errors import InputError
 from veil_core.settings import validated
-from veil_party.tables import ColumnSource, TableFormat, read_table, read_text_column
+from veil_party.tables import (
+    ColumnSource,
+    TableFormat,
+    ids,
+    opening,
+    read_table,
+    read_text_column,
+    store,
+)
 
 NUMBER = {"bounds": [-1e7, 1e7]}
 DATE = {"bounds": ["1900-01-01", "2100-01-01"]}
@@ -218,7 +226,7 @@ def test_a_rule_keeps_one_row_for_each_person(tmp_path, rule, rows, ids, wards):
     study = study_of({"x": {"bounds": [0, 4]}}, id="id", repeated_ids=rule)
     path = saved(tmp_path, VISITS)
     table = read_table(path, study)
-    assert (table.row_numbers.tolist(), table.ids.tolist(), table.repeated) == (rows, ids, 2)
+    assert (table.row_numbers.tolist(), list(table.ids), table.repeated) == (rows, ids, 2)
     assert_array_equal(table.features[:, 0], np.minimum(rows, 4) / 2 - 1)
     assert table.clipped["x"] == (rule == "last") / 3
     assert "".join(read_text_column(path, "Ward", study.table)) == wards
@@ -228,4 +236,20 @@ def test_a_rule_keeps_one_row_for_each_person(tmp_path, rule, rows, ids, wards):
 def test_ids_that_were_stored_as_floats_lose_their_point():
     frame = pd.DataFrame({"id": [12345678901234.0, 2.0], "x": [1, 2]})
     table = read_table(frame, study_of({"x": NUMBER}, id="id"))
-    assert table.ids.tolist() == ["12345678901234", "2"]
+    assert list(table.ids) == ["12345678901234", "2"]
+
+
+@pytest.mark.parametrize("rule", ["refuse", "first", "last"])
+def test_repeats_are_found_among_ids_that_are_read_back_from_a_file(monkeypatch, rule):
+    monkeypatch.setattr(store, "LARGEST_IDS_IN_MEMORY", 500)
+    monkeypatch.setattr(opening, "BATCH_CELLS", 128)
+    monkeypatch.setattr(ids, "MOST_COMPARED_AT_ONCE", 100)
+    people = pd.Series([f"é{number}" for number in np.random.default_rng(0).integers(0, 400, 500)])
+    frame = pd.DataFrame({"id": people, "x": 1})
+    study = study_of({"x": NUMBER}, id="id", repeated_ids=rule)
+    if rule == "refuse":
+        assert f"(and {people.duplicated().sum() - 5} more like it)" in refusal(frame, study)
+    else:
+        table, kept = read_table(frame, study), people.drop_duplicates(keep=rule)
+        assert (list(table.ids), list(table.row_numbers - 1)) == (list(kept), list(kept.index))
+        assert list(table.ids[np.array([200, 3])]) == list(kept.iloc[[200, 3]])

@@ -89,7 +89,7 @@ WAYS = {
 def assert_reads_back(source, frame=FRAME, **options):
     read = read_columns(source, STUDY.columns, STUDY.table, **options)
     assert_array_equal(read.values, true_values(frame))
-    assert read.ids.tolist() == frame["id"].tolist()
+    assert list(read.ids) == frame["id"].tolist()
     assert read.row_numbers.tolist() == list(range(1, len(frame) + 1))
 
 

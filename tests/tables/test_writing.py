@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 
 from tables.samples import COLUMNS, patients, study_of, true_values
 from veil_party.tables import Values, read_columns, write_labels, write_values, writing
+from veil_party.tables.arrow import from_texts
+from veil_party.tables.store import Ids
 
 
 def test_written_values_come_back_exactly(tmp_path):
@@ -13,11 +15,12 @@ def test_written_values_come_back_exactly(tmp_path):
     study, frame = study_of(COLUMNS | odd, id="id"), patients()
     values = np.column_stack([true_values(frame), np.arange(30) % 5])
     values[:, 2] = np.random.default_rng(0).normal(size=30) * 1e6
-    ids, rows, path = frame["id"].to_numpy(), np.arange(30)[::-1] * 3 + 1, tmp_path / "part.parquet"
+    ids = Ids([from_texts(list(frame["id"]))])
+    rows, path = np.arange(30)[::-1] * 3 + 1, tmp_path / "part.parquet"
     write_values(path, study.columns, values, ids, "id", rows)
     read = read_columns(path, study.columns, study.table)
     assert_array_equal(read.values, values)
-    assert (read.ids.tolist(), read.row_numbers.tolist()) == (ids.tolist(), rows.tolist())
+    assert (list(read.ids), read.row_numbers.tolist()) == (list(frame["id"]), rows.tolist())
 
 
 def test_labels_carry_the_inputs_row_numbers(tmp_path, monkeypatch):
@@ -31,7 +34,9 @@ def test_labels_carry_the_inputs_row_numbers(tmp_path, monkeypatch):
 def test_ids_stay_text_in_a_spreadsheet():
     harmless = ["007", "-12", 'a,"b"\nc', "Zoë"]
     formulas = ["=1+1", "+49", "@SUM(A1)", "-2+3", "-A1"]
-    table = Values(np.empty((9, 0)), np.array(harmless + formulas), np.arange(9), "=id")
+    table = Values(
+        np.empty((9, 0)), Ids(map(from_texts, [harmless, formulas])), np.arange(9), "=id"
+    )
     file = io.StringIO()
     write_labels(file, table, {"cluster": np.arange(9)})
     written = [row[0] for row in csv.reader(io.StringIO(file.getvalue()))]

@@ -1,6 +1,6 @@
 """A rehearsal's tables: dealt out to the parties, and pooled for the comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from veil_core.arrays import Floats, Ints
 from veil_core.errors import InputError
 from veil_core.study import Study, Table
 from veil_party.tables import Values, read_columns, read_table, read_text_column, write_values
-from veil_party.tables.arrow import Texts
+from veil_party.tables.arrow import Texts, as_text, from_numbers
+from veil_party.tables.store import Ids
 from veilcluster.rehearsal.planning import ROW_ID, Options
 
 
@@ -58,7 +59,7 @@ def _joined(tables: list[Path], study: Study, options: Options) -> tuple[Floats,
         name: read_table(table, study.at(name), {}, options.reading)
         for name, table in zip(study.holdings, tables, strict=True)
     }
-    rows_by_id = {name: _numbered(np.asarray(site.ids)) for name, site in sites.items()}
+    rows_by_id = {name: _numbered(site.ids or ()) for name, site in sites.items()}
     first, *others = rows_by_id.values()
     common = [person for person in first if all(person in known for known in others)]
     places = {name: [own[person] for person in common] for name, own in rows_by_id.items()}
@@ -69,9 +70,9 @@ def _joined(tables: list[Path], study: Study, options: Options) -> tuple[Floats,
     return rows, [_label_of(tables[0], study.table, options)[in_first]] if options.label else []
 
 
-def _numbered(texts: Texts) -> dict[str, int]:
+def _numbered(texts: Iterable[str]) -> dict[str, int]:
     """A number for each distinct text. NumPy's own sort of such text can crash the process."""
-    return {text: number for number, text in enumerate(dict.fromkeys(texts.tolist()))}
+    return {text: number for number, text in enumerate(dict.fromkeys(texts))}
 
 
 def _label_of(table: Path, settings: Table, options: Options) -> Texts:
@@ -89,4 +90,5 @@ def _read_whole(table: Path, study: Study, options: Options) -> Values:
     read = read_columns(table, study.features | study.outcomes, settings, {}, options.reading)
     if settings.id == study.table.id:
         return read
-    return Values(read.values, read.row_numbers.astype("T"), read.row_numbers, ROW_ID)
+    ids = Ids([as_text(from_numbers(read.row_numbers))])
+    return Values(read.values, ids, read.row_numbers, ROW_ID)

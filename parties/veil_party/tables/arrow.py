@@ -32,6 +32,17 @@ def distinct_texts(cells: Cells) -> tuple[list[str], Ints]:
     return to_texts(encoded.dictionary), _view(encoded.indices, np.int32)
 
 
+def places(cells: Cells) -> Ints:
+    """A number for each cell, the same for equal ones."""
+    return _view(pc.dictionary_encode(cells, null_encoding="encode").indices, np.int32)
+
+
+def as_text(cells: Cells) -> Cells:
+    """Like `to_texts`, without leaving Arrow where that is possible."""
+    is_plain = not cells.null_count and not pa.types.is_floating(cells.type)
+    return cells.cast(pa.string()) if is_plain else from_texts(to_texts(cells))
+
+
 def to_texts(cells: Cells) -> list[str]:
     if pa.types.is_floating(cells.type):
         # By way of text, a float32's 0.1 stays 0.1.

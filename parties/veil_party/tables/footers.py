@@ -10,7 +10,7 @@ import numpy as np
 
 from veil_core.arrays import Floats
 from veil_core.columns import category_key
-from veil_party.tables.arrow import Cells, distinct_texts, is_text, to_texts
+from veil_party.tables.arrow import Cells, is_text, places, to_texts
 from veil_party.tables.grid import Batch
 from veil_party.tables.numbers import looks_like_number
 from veil_party.tables.problems import Problems
@@ -93,5 +93,5 @@ def _is_labelled(
 
 
 def _is_unique(cells: Cells, index: int) -> bool:
-    _, which = distinct_texts(cells)
+    which = places(cells)
     return bool(np.count_nonzero(which == which[index]) == 1)

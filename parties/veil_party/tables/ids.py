@@ -1,63 +1,82 @@
 """Ids stay text, and each names one row: the privacy guarantee is for a person."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from veil_core.arrays import Bools, Ints
-from veil_party.tables.arrow import Texts, to_texts
+from veil_party.tables.arrow import Cells, as_text, from_numbers, from_texts, places, to_flags
 from veil_party.tables.grid import Batch, Grid
-from veil_party.tables.problems import quoted
+from veil_party.tables.problems import SHOWN_OF_A_KIND, quoted
+from veil_party.tables.store import Ids
 
-TEXT = np.dtypes.StringDType()
 # Narrower than the usual missing spellings: `NA` may well be someone's id.
 NO_ID = frozenset({"", "NULL", "null", "NaN", "nan", "#N/A"})
+# Comparing this many takes about 300 MB.
+MOST_COMPARED_AT_ONCE = 2**21
 
 
-@dataclass
+@dataclass(frozen=True)
 class IdReader:
     grid: Grid
     position: int
     may_be_empty: bool = False
-    _hashes: list[Ints] = field(default_factory=list)
 
-    def read(self, batch: Batch) -> Texts:
-        ids = [text.strip() for text in to_texts(batch.cells[self.position])]
-        if not self.may_be_empty and not NO_ID.isdisjoint(ids):
-            name = quoted(self.grid.names[self.position])
-            for index in (index for index, text in enumerate(ids) if text in NO_ID):
-                message = f"{batch.place(index)}, column {name}: the id is missing; fill it in"
+    def read(self, batch: Batch) -> Cells:
+        ids = pc.utf8_trim_whitespace(as_text(batch.cells[self.position]))
+        if not self.may_be_empty:
+            for index in np.flatnonzero(_are_missing(ids)):
+                message = f"{batch.place(index)}, {self._name}: the id is missing; fill it in"
                 self.grid.problems.add(message, "no id")
-        self._hashes.append(np.fromiter(map(hash, ids), np.int64, len(ids)))
-        return np.array(ids, TEXT)
+        return ids
 
-    def repeats(self, ids: Texts) -> list[list[int]]:
-        """For each id that occurs more than once among all those read, its indices in order."""
-        # Sorting hashes is several times quicker than sorting text, and takes less memory.
-        ordered = np.concatenate([np.empty(0, np.int64), *self._hashes])
-        ordered.sort()
-        shared = ordered[1:][ordered[1:] == ordered[:-1]]
-        if not len(shared):
-            return []
-        indices: dict[str, list[int]] = {}
-        suspects = np.flatnonzero(np.isin(np.concatenate(self._hashes), shared))
-        for index, text in zip(suspects.tolist(), ids[suspects].tolist(), strict=True):
-            indices.setdefault(text, []).append(index)
-        return [found for text, found in indices.items() if len(found) > 1 and text not in NO_ID]
-
-    def refuse_repeats(self, ids: Texts, rows: Ints) -> None:
-        name = quoted(self.grid.names[self.position])
-        for first, second, *_ in self.repeats(ids):
+    def refuse_repeats(self, ids: Ids, rows: Ints) -> None:
+        firsts = _standing_for(ids, len(rows), "first")
+        repeats = np.flatnonzero(firsts != np.arange(len(rows), dtype=np.int32))
+        for index in repeats[:SHOWN_OF_A_KIND]:
             self.grid.problems.add(
-                f"row {rows[second]}, column {name}: the id repeats that of row {rows[first]}; "
-                "keep one row for each person, or set `repeated_ids` in the study to "
-                '"first" or "last"',
+                f"row {rows[index]}, {self._name}: the id repeats that of row "
+                f"{rows[firsts[index]]}; keep one row for each person, or set `repeated_ids` in "
+                'the study to "first" or "last"',
                 "repeated id",
             )
+        if unshown := len(repeats[SHOWN_OF_A_KIND:]):
+            self.grid.problems.add("", "repeated id", unshown)
 
-    def one_row_each(self, ids: Texts, rule: str) -> Bools:
-        """Which rows stay. Each person's choice depends on that person's rows alone."""
-        kept = np.ones(len(ids), bool)
-        for indices in self.repeats(ids):
-            kept[indices[1:] if rule == "first" else indices[:-1]] = False
-        return kept
+    @property
+    def _name(self) -> str:
+        return f"column {quoted(self.grid.names[self.position])}"
+
+
+def one_row_each(ids: Ids, rule: str) -> Bools:
+    """Which rows stay. Each person's choice depends on that person's rows alone."""
+    count = sum(len(cells) for _, cells in ids.parts())
+    return np.equal(_standing_for(ids, count, rule), np.arange(count, dtype=np.int32))
+
+
+def _standing_for(ids: Ids, count: int, rule: str) -> Ints:
+    """For each row, the first or the last one with its id. A row without an id is on its own."""
+    # Equal ids fall in the same share, so memory need hold only one share at a time.
+    share_count = math.ceil(count / MOST_COMPARED_AT_ONCE)
+    shares = np.zeros(count, np.int16)
+    for part, cells in ids.parts():
+        if share_count > 1:
+            shares[part] = np.fromiter(map(hash, cells.to_pylist()), np.int64) % share_count
+        shares[part][_are_missing(cells)] = -1
+    standing = np.arange(count, dtype=np.int32)
+    for share in range(share_count):
+        among = shares == share
+        texts = [cells.take(from_numbers(np.flatnonzero(among[p]))) for p, cells in ids.parts()]
+        person = places(pa.concat_arrays(texts))
+        rows = np.flatnonzero(among)
+        chosen = np.full(len(rows), count if rule == "first" else 0)
+        (np.minimum if rule == "first" else np.maximum).at(chosen, person, rows)
+        standing[rows] = chosen[person]
+    return standing
+
+
+def _are_missing(ids: Cells) -> Bools:
+    return to_flags(pc.is_in(ids, from_texts(list(NO_ID))))

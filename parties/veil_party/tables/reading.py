@@ -14,13 +14,12 @@ from veil_core.encoding import Encoding
 from veil_core.errors import InputError
 from veil_core.study import Study, Table
 from veil_party.tables.arrow import Texts, distinct_texts
-from veil_party.tables.ids import TEXT
 from veil_party.tables.layout import Expected
 from veil_party.tables.opening import Source, open_table
 from veil_party.tables.problems import quoted
 from veil_party.tables.scanning import Scan, Sources
 from veil_party.tables.settings import AS_FOUND, TableFormat
-from veil_party.tables.store import RowStore
+from veil_party.tables.store import Ids, RowStore
 
 SAME_AS_STUDY: Sources = MappingProxyType({})
 
@@ -28,7 +27,7 @@ SAME_AS_STUDY: Sources = MappingProxyType({})
 @dataclass(frozen=True)
 class Values:
     values: Floats  # a column for each one asked for; see veil_core.encoding
-    ids: Texts | None
+    ids: Ids | None
     row_numbers: Ints
     id_name: str | None = None
     doubtful_line: int | None = None  # the first blank row that may be a person without values
@@ -38,7 +37,7 @@ class Values:
 class SiteTable:
     features: Floats
     outcomes: Floats
-    ids: Texts | None
+    ids: Ids | None
     row_numbers: Ints
     # Exact figures about this site's rows, which never leave it: shares of rows by column, and
     # the numbers of rows that `repeated_ids` left out and of blank ones.
@@ -51,8 +50,7 @@ class SiteTable:
     @cached_property
     def plain_ids(self) -> list[str]:
         """The ids without the leading zeros and the `.0` that spreadsheets add and drop."""
-        ids = [] if self.ids is None else self.ids.tolist()
-        return [re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", text) for text in ids]
+        return [re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", text) for text in self.ids or ()]
 
     @property
     def blank_note(self) -> str:
@@ -128,7 +126,7 @@ def read_text_column(
         for batch in grid.batches([position]) if position is not None else ():
             texts, which = distinct_texts(batch.cells[position or 0])
             tidy = [spellings.setdefault(category_key(text), text.strip()) for text in texts]
-            parts.append(np.array(tidy, TEXT)[which])
+            parts.append(np.array(tidy, np.dtypes.StringDType())[which])
     kept = Scan(source, {}, table, SAME_AS_STUDY, format).rows_kept()
     return np.concatenate(parts)[slice(None) if kept is None else kept]
 

@@ -9,16 +9,17 @@ import pyarrow as pa
 from veil_core.arrays import Bools, Floats, Ints
 from veil_core.columns import Column, category_key
 from veil_core.study import Table
-from veil_party.tables.arrow import Texts
+from veil_party.tables.arrow import from_numbers
 from veil_party.tables.cells import ColumnReader, read_batches
 from veil_party.tables.dates import Dates
 from veil_party.tables.footers import FooterCheck
 from veil_party.tables.grid import Batch, Blanks, Grid
-from veil_party.tables.ids import TEXT, IdReader
+from veil_party.tables.ids import IdReader, one_row_each
 from veil_party.tables.layout import Expected
 from veil_party.tables.opening import Source, open_table
 from veil_party.tables.problems import quoted
 from veil_party.tables.settings import AS_DECLARED, ColumnSource, TableFormat
+from veil_party.tables.store import Ids
 from veil_party.tables.summaries import Summaries
 
 Sources = Mapping[str, ColumnSource]
@@ -28,7 +29,7 @@ MAP_OR_DECLARE = f"{MAP_IT}, or `absent = true` if this site does not record it"
 
 @dataclass(frozen=True)
 class Rows:
-    ids: Texts | None
+    ids: Ids | None
     numbers: Ints
     left_out: int
     blanks: Blanks
@@ -47,8 +48,7 @@ class Scan:
     def run(self, take: Callable[[Floats], None]) -> Rows:
         """Pass each batch of values to `take`. Any problem is raised once all are known."""
         kept = self.rows_kept()
-        ids: list[Texts] = [np.empty(0, TEXT)]
-        numbers, done = [np.empty(0, np.int32)], 0
+        ids, numbers, done = Ids(), [np.empty(0, np.int32)], 0
         with open_table(self.source, self._expected, self.format, self.quote_cells) as grid:
             readers = self._column_readers(grid)
             id_reader = self._id_reader(grid)
@@ -62,19 +62,19 @@ class Scan:
                 done += len(values)
                 numbers.append(batch.rows[chosen].astype(np.int32))
                 if id_reader:
-                    ids.append(id_reader.read(batch)[chosen])
+                    ids.append(
+                        id_reader.read(batch).take(from_numbers(np.arange(len(values))[chosen]))
+                    )
                 if len(numbers[-1]):
                     take(values[chosen])
             categories = [name for c in self.columns.values() for name in c.categories or ()]
             footer.check(grid.problems, set(map(category_key, categories)))
-            all_ids, all_numbers = np.concatenate(ids), np.concatenate(numbers)
-            ids.clear()
+            all_numbers = np.concatenate(numbers)
+            numbers.clear()
             if id_reader and kept is None and not self.any_ids:
-                id_reader.refuse_repeats(all_ids, all_numbers)
+                id_reader.refuse_repeats(ids, all_numbers)
         pa.default_memory_pool().release_unused()
-        return Rows(
-            all_ids if id_reader else None, all_numbers, done - len(all_numbers), grid.blanks
-        )
+        return Rows(ids if id_reader else None, all_numbers, done - len(all_numbers), grid.blanks)
 
     def rows_kept(self) -> Bools | None:
         """Under `repeated_ids = "first"` or "last", a first pass over the ids picks the rows."""
@@ -82,12 +82,10 @@ class Scan:
             return None
         with open_table(self.source, self._expected, self.format) as grid:
             reader = self._id_reader(grid)
-            parts = [reader.read(b) for b in grid.batches([reader.position])] if reader else []
+            ids = Ids(map(reader.read, grid.batches([reader.position]))) if reader else None
             # The second pass meets these problems again, and reports them with the rest.
             grid.problems.forget()
-        if reader is None or not parts:
-            return None
-        return reader.one_row_each(np.concatenate(parts), self.table.repeated_ids)
+        return None if ids is None else one_row_each(ids, self.table.repeated_ids)
 
     def _values(
         self, batch: Batch, readers: dict[int, ColumnReader], footer: FooterCheck

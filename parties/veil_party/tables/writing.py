@@ -14,9 +14,10 @@ import pyarrow.csv as arrow_csv
 from veil_core.arrays import Floats, Ints
 from veil_core.columns import Column
 from veil_core.files import replacing
-from veil_party.tables.arrow import Cells, Texts, from_numbers, from_texts
+from veil_party.tables.arrow import Cells, from_numbers, from_texts
 from veil_party.tables.opening import ROW_COLUMN
 from veil_party.tables.reading import SiteTable, Values
+from veil_party.tables.store import Ids
 
 ROWS_AT_ONCE = 2**18
 # A spreadsheet runs a cell that starts like this. A negative whole number is left alone.
@@ -27,7 +28,7 @@ def write_values(
     path: Path,
     columns: Mapping[str, Column],
     values: Floats,
-    ids: Texts | None = None,
+    ids: Ids | None = None,
     id_name: str | None = None,
     row_numbers: Ints | None = None,
 ) -> None:
@@ -39,7 +40,7 @@ def write_values(
         for index, (name, column) in enumerate(columns.items())
     }
     if ids is not None:
-        cells[id_name or "id"] = from_texts(ids.tolist())
+        cells[id_name or "id"] = pa.chunked_array([part for _, part in ids.parts()], pa.string())
     if row_numbers is not None:
         cells[ROW_COLUMN] = from_numbers(row_numbers)
     with replacing(path) as draft:
@@ -72,16 +73,14 @@ def write_labels(
 def _label_lines(table: SiteTable | Values, clusters: Mapping[str, Ints]) -> Iterator[bytes]:
     names = ["row" if table.ids is None else table.id_name or "id", *clusters]
     header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(_as_text(from_texts(names)).to_pylist())
+    csv.writer(header, lineterminator="\n").writerow(_defused(from_texts(names)).to_pylist())
     yield header.getvalue().encode()
     if any(len(labels) != len(table.row_numbers) for labels in clusters.values()):
         raise ValueError("there must be one label for each row")
-    for start in range(0, len(table.row_numbers), ROWS_AT_ONCE):
-        rows, quoting = slice(start, start + ROWS_AT_ONCE), "none"
-        if table.ids is None:
-            keys = from_numbers(table.row_numbers[rows])
-        else:
-            keys = _as_text(from_texts(table.ids[rows].tolist()))
+    for rows, keys in _numbers(table.row_numbers) if table.ids is None else table.ids.parts():
+        quoting = "none"
+        if table.ids is not None:
+            keys = _defused(keys)
             if pc.any(pc.match_substring_regex(keys, r'[",;\t\r\n]')).as_py():
                 quoting = "needed"
         columns = [keys, *(from_numbers(labels[rows]) for labels in clusters.values())]
@@ -91,5 +90,11 @@ def _label_lines(table: SiteTable | Values, clusters: Mapping[str, Ints]) -> Ite
         yield lines.getvalue()
 
 
-def _as_text(cells: Cells) -> Cells:
+def _numbers(row_numbers: Ints) -> Iterator[tuple[slice, Cells]]:
+    for start in range(0, len(row_numbers), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        yield rows, from_numbers(row_numbers[rows])
+
+
+def _defused(cells: Cells) -> Cells:
     return pc.replace_substring_regex(cells, FORMULA, r"'\1", max_replacements=1)

@@ -49,7 +49,7 @@ class VerticalMember(Respondent):
         self._own = study.at(keyring.name)
         policy.check(self._own)
         assert table.ids is not None  # a vertical study names its id column
-        self._ids: list[str] = table.ids.tolist()
+        self._ids: list[str] = list(table.ids)
         self._plain_ids = ids_to_match(table)
         self._table, self._ledger, self._policy = table, ledger, policy
         self._problem: str | None = None
