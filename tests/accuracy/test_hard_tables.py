@@ -1,4 +1,4 @@
-"""Tables that defeat a plain noisy Lloyd's algorithm. The noise is real, so margins are wide."""
+"""Tables that defeat a plain noisy Lloyd's algorithm."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,8 @@ import pytest
 from veil_core.encoding import STANDARD_DEVIATION
 from veil_core.metrics import agreement
 from veilcluster import PrivateKMeans
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 CORNERS = np.array([[1, 1, 0], [1, -1, 0], [-1, 0, 1], [-1, 0, -1]]) * 0.4
 

@@ -1,4 +1,4 @@
-"""The search and the trial, from centres that have missed a small cluster. The noise is real."""
+"""The search and the trial, from centres that have missed a small cluster."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,8 @@ from veil_party.gate.queries import Frame
 from veil_party.steps.lloyd import Groups, Stepper
 from veil_party.steps.strays import find_candidates
 from veil_party.steps.trials import after_trial
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 WIDTH, DEVIATION = 12, 0.05
 PLACES = 0.6 * np.eye(WIDTH)[:5]  # the last is equally far from all the others

@@ -13,6 +13,8 @@ from veil_core.metrics import agreement
 from veil_party.site.ledger import Ledger
 from veilcluster import cli
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 ROWS, TRUTH = blobs(4000)
 
 

@@ -13,6 +13,8 @@ from veilcluster.direct import DirectStudy
 from veilcluster.experiments import projection
 from veilcluster.report.study_page import study_page
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 PUBLIC_X2 = {"x2": {"bounds": [-1, 1], "public": True}}
 NOISY = {"masking": "rows", "epsilon": 16.0}
 KMEANS = {"algorithms": ["kmeans"], "score": False}

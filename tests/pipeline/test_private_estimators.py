@@ -17,6 +17,7 @@ X = LOW + (UNIT_ROWS + 1) / 2 * (HIGH - LOW)
 SITES = np.array(["north", "south", "east"])[np.arange(len(X)) % 3]
 
 
+@pytest.mark.usefixtures("seeded_noise")
 @pytest.mark.parametrize(
     "settings",
     [
@@ -35,6 +36,7 @@ def test_kmeans_finds_separated_clusters_in_the_units_of_x(settings):
     np.testing.assert_array_equal(model.transform(X).argmin(axis=1), model.labels_)
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_the_som_finds_them_too_and_converts_to_minisom():
     model = PrivateSOM((6, 5), n_clusters=3, bounds=(-1, 1)).fit(UNIT_ROWS, party=SITES)
     assert model.weights_.shape == (6, 5, 4)
@@ -44,6 +46,7 @@ def test_the_som_finds_them_too_and_converts_to_minisom():
     np.testing.assert_array_equal(winners, model.labels_[:50])
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_missing_values_are_filled_with_the_mean_of_those_present():
     rows = UNIT_ROWS.copy()
     rows[SITES == "east", 0] = np.nan
@@ -51,6 +54,7 @@ def test_missing_values_are_filled_with_the_mean_of_those_present():
     np.testing.assert_allclose(model.findings_.model.fill, np.nanmean(rows, axis=0), atol=0.03)
 
 
+@pytest.mark.usefixtures("seeded_noise")
 @pytest.mark.parametrize("masking", ["groups", "joint", "rows"])
 @pytest.mark.parametrize("epsilon", [0.001, 1000])
 def test_any_epsilon_gives_centres_within_the_bounds(epsilon, masking):
@@ -60,6 +64,7 @@ def test_any_epsilon_gives_centres_within_the_bounds(epsilon, masking):
     assert np.abs(centres).max() <= 1
 
 
+@pytest.mark.usefixtures("seeded_noise")
 @pytest.mark.parametrize("epsilon", [1, 1000])
 @pytest.mark.parametrize(
     "rows", [np.zeros((500, 3)), np.ones((2, 3)), UNIT_ROWS[:500, :1], np.full((40, 2), np.nan)]
@@ -74,6 +79,7 @@ def test_every_fit_draws_fresh_noise():
     assert not np.array_equal(model.fit(X).cluster_centers_, clone(model).fit(X).cluster_centers_)
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_pipelines_and_data_frames():
     frame = pd.DataFrame(X, columns=["age", "score", "code", "dose"])
     pipeline = make_pipeline(FunctionTransformer(), PrivateKMeans(3, bounds=(LOW, HIGH)))
@@ -124,6 +130,7 @@ REPEATABLE_NOISE = dict.fromkeys(
 )
 
 
+@pytest.mark.usefixtures("seeded_noise")
 @parametrize_with_checks(
     [PrivateKMeans(2, bounds=(-5, 5)), PrivateSOM((2, 2), n_clusters=2, bounds=(-5, 5))],
     expected_failed_checks=lambda _: REPEATABLE_NOISE,

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fixtures import blobs, table
+from seeded import seeded
 from veil_core.study import Study
 from veilcluster.direct import DirectStudy
 
@@ -31,5 +32,6 @@ def clinic():
 
 @pytest.fixture(scope="session")
 def finished(clinic):
-    direct = DirectStudy(*clinic)
-    return direct.study, direct.run(), direct.job.summary
+    with seeded("clinic"):
+        direct = DirectStudy(*clinic)
+        return direct.study, direct.run(), direct.job.summary

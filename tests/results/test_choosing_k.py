@@ -5,6 +5,8 @@ from fixtures import blobs, cube_study, dealt
 from veilcluster.direct import DirectStudy
 from veilcluster.report.verdicts import verdicts
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 ROWS = 10_000
 
 

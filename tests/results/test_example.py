@@ -12,12 +12,15 @@ import pytest
 from typer.testing import CliRunner
 
 from fixtures import cube_study
+from seeded import seeded
 from veil_core.errors import InputError
 from veil_core.study import read_study
 from veil_party.site.site_file import read_site
 from veilcluster.cli import app
 from veilcluster.direct import DirectStudy
 from veilcluster.report.profiles import outcome_profiles
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/heart-failure/generate.py"))
 
@@ -34,7 +37,8 @@ def hospitals(tmp_path_factory):
     tables = {
         n: read_site(folder / n / "site.toml").read_table(study) for n in EXAMPLE["HOSPITALS"]
     }
-    findings = DirectStudy(study, tables).run()
+    with seeded("hospitals"):
+        findings = DirectStudy(study, tables).run()
     (folder / "model.json").write_text(findings.model.model_dump_json())
     return folder, study, tables, findings
 

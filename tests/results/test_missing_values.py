@@ -8,6 +8,8 @@ from veilcluster.direct import DirectStudy
 from veilcluster.report.profiles import feature_profiles
 from veilcluster.report.verdicts import verdicts
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 
 def study_with_gaps(k, share):
     rng = np.random.default_rng(0)

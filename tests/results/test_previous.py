@@ -12,6 +12,8 @@ from veilcluster.cli import app
 from veilcluster.direct import DirectStudy
 from veilcluster.report.verdicts import drift, verdicts
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 
 def carried_over(study, model, folder):
     (folder / "model.json").write_text(model.model_dump_json())

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from fixtures import NO_NOISE, blobs, cube_study, table
+from seeded import seeded
 from veilcluster.direct import DirectStudy
 from veilcluster.report.profiles import feature_profiles, hallmarks, outcome_profiles, sizes
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 WIDTH, K, OUTCOMES = 8, 4, 4
 
@@ -41,7 +44,8 @@ def errors(pairs):
 
 @pytest.fixture(scope="module")
 def trials():
-    return [trial(seed) for seed in range(16)]
+    with seeded("trials"):
+        return [trial(seed) for seed in range(16)]
 
 
 # 512, 256 and 64 intervals. Each limit is over four standard errors from 95%.

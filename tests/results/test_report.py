@@ -17,6 +17,8 @@ from veilcluster.direct import DirectStudy
 from veilcluster.report.coordinator_page import coordinator_page
 from veilcluster.report.study_page import study_page
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "

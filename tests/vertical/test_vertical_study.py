@@ -44,6 +44,7 @@ def direct_study(study, frames, observe=lambda envelope: None):
     return DirectStudy(study, tables, observe=observe)
 
 
+@pytest.mark.usefixtures("seeded_noise")
 @pytest.mark.parametrize(("parties", "epsilon"), [(2, 6), (3, 9)])
 def test_parties_cluster_and_label_the_people_in_common(parties, epsilon):
     frames = [PEOPLE[:2200], PEOPLE[100:].sample(frac=1, random_state=0), PEOPLE[::-1]][:parties]
@@ -92,6 +93,7 @@ def test_ids_that_do_not_match_stop_the_study_before_any_charge(first, second, c
     assert not direct or all(ledger.total() == Cost() for ledger in direct.ledgers.values())
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_a_single_person_in_common_is_no_crash():
     findings = direct_study(vertical_study(), [PEOPLE[:3], PEOPLE[2:9]]).run()
     assert findings.rows == 1
