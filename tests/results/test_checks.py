@@ -7,6 +7,8 @@ from veilcluster.direct import DirectStudy
 from veilcluster.report.study_page import study_page
 from veilcluster.report.verdicts import verdicts
 
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
 SMALL_MAP = {"som": [2, 2]}
 
 
@@ -50,3 +52,23 @@ def test_a_drowned_result_says_so_first(masking, capsys, tmp_path):
 def test_the_map_numbers_its_clusters_like_k_means(clinic, finished):
     labels = finished[1].model.labels(clinic[1]["site-0"].features)
     assert np.mean(labels["cluster"] == labels["som_cluster"]) > 0.9
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_small_cluster_that_only_the_last_steps_found_casts_no_doubt_on_the_rest(k):
+    rows = 0.4 * blobs(11_000, width=10, k=k - 1, deviation=0.12)[0] - 0.3
+    rows[:110] = rows[:110] / 2 + 0.85
+    direct = DirectStudy(cube_study(10, k, clustering=SMALL_MAP), dealt(rows))
+    findings = direct.run()
+    assert (findings.model.labels(rows)["cluster"] == k - 1).sum() == 110
+    headlines = {verdict.headline for verdict in verdicts(direct.study, findings)}
+    assert headlines <= {"Some clusters may be empty."}
+
+
+def test_a_cluster_whose_size_is_within_the_noise_is_named(finished):
+    study, findings, _ = finished
+    assert not verdicts(study, findings)
+    described = findings.description
+    emptied = described.model_copy(update={"sizes": described.sizes * [2, 1, 0]})
+    found = verdicts(study, findings.model_copy(update={"description": emptied}))
+    assert found[0].headline == "Some clusters may be empty." and "these: 2." in found[0].detail

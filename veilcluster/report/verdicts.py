@@ -6,6 +6,7 @@ import numpy as np
 
 from veil_core.findings import Findings
 from veil_core.study import Study
+from veilcluster.report.profiles import sizes
 
 STABLE_ABOVE = 0.6  # adjusted Rand index
 FOLLOWS_SITES_ABOVE = 0.7  # Cramér's V
@@ -100,6 +101,12 @@ def _doubts(study: Study, findings: Findings) -> list[Verdict]:
     if checks and (stability := np.median(checks.stability)) < STABLE_ABOVE:
         detail = f"Simulated reruns agree with each other at only {stability:.2f} (adjusted Rand)."
         doubts.append(Verdict("The clusters are unstable.", detail))
+    if faint := _possibly_empty(findings):
+        detail = (
+            f"Noise alone could explain the size of these: {', '.join(faint)}. Each site's labels "
+            "show whether it has rows in them."
+        )
+        doubts.append(Verdict("Some clusters may be empty.", detail))
     if checks and (checks.site_association or 0) > FOLLOWS_SITES_ABOVE:
         detail = (
             f"Cramér's V is {checks.site_association:.2f}. Check that the sites use the same units "
@@ -118,13 +125,19 @@ def _doubts(study: Study, findings: Findings) -> list[Verdict]:
     return doubts
 
 
+def _possibly_empty(findings: Findings) -> list[str]:
+    if findings.description is None or len(findings.sizes) == 1:
+        return []
+    return [str(cluster) for cluster in np.flatnonzero(sizes(findings).low <= 0)]
+
+
 def _clusters_of_gaps(findings: Findings) -> list[str]:
     if (described := findings.description) is None:
         return []
     missing = described.sizes[:, None] - described.totals.counts
-    sizes = np.maximum(described.sizes, described.size_noise)[:, None]
-    at_least = (missing - 3 * described.totals.count_noise) / sizes
-    limits = np.maximum(missing.sum(axis=0) / sizes.sum() + MORE_MISSING, MOSTLY_MISSING)
+    rows = np.maximum(described.sizes, described.size_noise)[:, None]
+    at_least = (missing - 3 * described.totals.count_noise) / rows
+    limits = np.maximum(missing.sum(axis=0) / rows.sum() + MORE_MISSING, MOSTLY_MISSING)
     names = list(findings.model.columns)
     return [
         f"Cluster {cluster} mostly lacks {names[column]}"

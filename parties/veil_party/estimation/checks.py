@@ -24,27 +24,29 @@ SETTLING_STEPS = 6
 DROWNED_BELOW = 0.45
 # Or, for masked rows: their strongest variance is within this many standard errors of the noise's.
 ROWS_DROWNED_WITHIN = 1.5
+SHARP = 0.2  # a centre whose noise is under this part of the table's spread is well measured
 
 
 def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
-    if len(findings.model.centres) == 1:
-        return None
+    """None if there are not two clusters to compare."""
     model, cloud = findings.model, thinned(findings.cloud, MOST_POINTS, rng)
     rows = draw_stand_ins(findings.cloud, findings.axes, findings.variances, findings.spread, rng)
-    centres = model.prepared(model.centres)
+    centres, noise = model.prepared(model.centres), findings.centre_noise * model.scales
     labels, k = nearest(rows.prepared, centres), len(centres)
+    judged = _judged(labels, noise / findings.spread)
+    if len(judged) == 1:
+        return None
 
     def shaken(points: Floats) -> Ints:
-        noise = rng.normal(size=centres.shape) * findings.centre_noise * model.scales
-        return nearest(rows.prepared, points + noise)
+        return nearest(rows.prepared, points + rng.normal(size=points.shape) * noise[judged])
 
     def clustered(points: Cloud) -> Floats:
         """Steps 5 and 6 in small: from scratch on the points, then settled on the stand-ins."""
-        start = kmeans(points.points, k, rng, points.weights, RESTARTS).centres
+        start = kmeans(points.points, len(judged), rng, points.weights, RESTARTS).centres
         own = LocalRows(rows.in_basis[np.isin(rows.sites, points.sites)])
         return np.asarray(lloyd(own, start, SETTLING_STEPS).centres @ findings.axes.T)
 
-    by_noise = [_adjusted(labels, shaken(centres)) for _ in range(DRAWS)]
+    by_noise = [_adjusted(labels, shaken(centres[judged])) for _ in range(DRAWS)]
     reruns = [shaken(clustered(_redrawn(findings.cloud, rng))) for _ in range(DRAWS)]
     largest = [site for site, _ in Counter(rows.sites.tolist()).most_common(MOST_SITES_LEFT_OUT)]
     sites = sorted(site for site in largest if site in cloud.sites)
@@ -64,6 +66,17 @@ def check(findings: Findings, rng: np.random.Generator) -> Checks | None:
         site_mix=mix / mix.sum(axis=1, keepdims=True),
         site_association=_cramers_v(mix) if len(mix) else None,
     )
+
+
+def _judged(labels: Ints, noise: Floats) -> Ints:
+    """The clusters that the stand-ins speak for. The noise is in spreads.
+
+    Step 6 can find a cluster too small to show in the released points, and so it lacks stand-ins.
+    Where the others are faint too, noise is the likelier cause, and all are judged.
+    """
+    reached = np.unique(labels)
+    sharp = np.linalg.norm(noise[reached], axis=1).max() < SHARP
+    return reached if sharp else np.arange(len(noise))
 
 
 def _rows_are_noise(findings: Findings) -> bool:
