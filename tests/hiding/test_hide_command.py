@@ -81,6 +81,8 @@ def test_parquet_and_excel(save):
         [("Sales",), ("Kunde", "Tag", "Ware"), *((id_, "Mo", item) for id_, item in PAIRS)],
         [(id_, item, "1") for id_, item in PAIRS],
         [("item1", "item2", "item3"), *BASKETS],
+        [("V1", "V2", "V3"), *BASKETS],
+        [("", "0", "1", "2"), *((str(n), *basket) for n, basket in enumerate(BASKETS))],
     ],
 )
 def test_what_may_be_a_table_is_not_read_as_lines_unasked(rows):
@@ -92,6 +94,41 @@ def test_what_may_be_a_table_is_not_read_as_lines_unasked(rows):
 def test_a_table_separated_by_spaces_shows_by_its_ids():
     with pytest.raises(InputError, match="may be a table"):
         hide(lines((str(n // 3), str(n % 7)) for n in range(60)), sensitive="1 2")
+
+
+NUMBERED = [(str(n), *pair) for n, pair in enumerate(PAIRS)]
+
+
+@pytest.mark.parametrize(
+    ("baskets", "sensitive", "confirmed"),
+    [
+        ("tea milk jam\n" + "1 1 0\n0 1 1\n" * 7, "tea milk", ["--lines"]),
+        (lines(NUMBERED, ","), "tea milk", ["--lines"]),
+        (lines(NUMBERED, " "), "tea\ntea milk", ["--lines"]),
+        (lines([("id", "who", "item"), *NUMBERED], ","), "tea milk", ["--columns", "who", "item"]),
+    ],
+    ids=["zeros and ones", "no header", "one secret is frequent", "the id is the row's"],
+)
+def test_a_misread_table_is_not_passed_on_as_needing_no_hiding(baskets, sensitive, confirmed):
+    with pytest.raises(InputError, match="confirm the layout"):
+        hide(baskets, sensitive=sensitive, support="0.25")
+    assert not Path("out").exists()
+    assert "Wrote" in hide(baskets, *confirmed, sensitive=sensitive, support="0.25")
+
+
+def test_one_rare_secret_among_plain_lines_raises_no_doubt():
+    hide(lines(BASKETS), sensitive="tea milk\nmilk café")
+    assert written() == lines(HIDDEN)
+
+
+@pytest.mark.parametrize(
+    ("item", "twin"),
+    [("7", "7.0"), ("green tea", "green  tea"), ("tea", "\ufefftea"), ("tea", "tea\u200b")],
+)
+def test_spellings_that_a_recipient_would_join_are_one_item(item, twin):
+    rows = [[item, "milk"]] * 2 + [[twin, "milk"]] * 3 + [["milk", "jam", "egg"]] * 9
+    hide(lines(rows, ","), sensitive=f"{item},milk")
+    assert len(written().splitlines()) == 13
 
 
 def test_columns_can_be_named():
@@ -151,6 +188,9 @@ def test_q_learning_writes_its_learning_curve():
         ("order,item\n1,tea\n1.0,milk\n", {}, "`1` and `1.0` may be one"),
         ("Sales in March\n\n" + lines(BASKETS), {}, "title"),
         ("# exported today\n" + lines(BASKETS), {}, "title"),
+        ("# tea and milk\n" + lines(BASKETS), {}, "line 1 .* note"),
+        ("@CONVERTED_FROM_TEXT\n@ITEM=1=tea\n" + lines(BASKETS), {}, "line 1 .* note"),
+        (lines(BASKETS) + "% 14 baskets\n", {}, "line 15 .* note"),
         ("", {}, "no transactions"),
         (b"\x1f\x8b\x08\x00\x00", {}, "not text"),
         (None, {}, "cannot be read"),
@@ -193,7 +233,7 @@ def test_a_secret_that_another_reading_shows_is_not_written(baskets):
     [
         (SIZES, ["--separator", "space"], 10),
         (CELLS, ["--separator", ","], 6),
-        (CELLS, ["--separator", "none"], 0),
+        (CELLS, ["--separator", "none", "--columns", "order", "product"], 0),
         ('"tea" "milk"\n' * 2 + "tea milk\n" * 2 + '"ice cream" jam\n' * 5, [], 2),
         ("tea,milk\n" * 4 + "green tea,milk,jam\n" * 5, [], 2),
     ],

@@ -53,7 +53,7 @@ def hide(
 ) -> None:
     """Change transactions so that sensitive itemsets are not frequent. Not differential privacy."""
     from veil_core.errors import InputError
-    from veil_party.hiding.files import read_baskets, read_sensitive
+    from veil_party.hiding.files import SAY_WHICH, read_baskets, read_sensitive
     from veil_party.hiding.rereading import is_exposed
     from veilcluster import hiding
     from veilcluster.paths import check_distinct
@@ -75,6 +75,15 @@ def hide(
             "another way, so nothing was written; separate and quote all items alike, and name the "
             "separator with `--separator`: space, tab, ',', ';', '|', or none if each cell of a "
             "table is one item"
+        )
+    # A table that was misread gives itemsets no support, and would be passed on with them in it.
+    doubtful = report.already_hidden >= (1 if source.rectangular else report.sensitive)
+    if doubtful and not (lines or columns):
+        raise InputError(
+            f"{baskets}: read as {report.score.transactions:,} transactions, it leaves "
+            f"{report.already_hidden:,} of {report.sensitive:,} sensitive itemsets with no need of "
+            f"hiding, so nothing was written; check `--min-support`, and confirm the layout: "
+            f"{SAY_WHICH}"
         )
     if learning_curve:
         hiding.write_learning_curve(learning_curve, report.learning_curve)

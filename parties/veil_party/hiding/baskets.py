@@ -5,20 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
-from unicodedata import normalize
 
 import numpy as np
 from scipy import sparse
 
 from veil_core.arrays import Ints
+from veil_core.columns import category_key
 from veil_core.errors import InputError
 from veil_party.hiding.mining import Itemset, Matrix
 from veil_party.tables.problems import quoted
 
+# The byte order marks of joined files, and the zero-width spaces and soft hyphens of pasted text.
+INVISIBLE = str.maketrans("", "", "\ufeff\u200b\u00ad")
+
 
 def item_key(spelling: object) -> str:
-    """`Milk` and `milk` are one item: a recipient who tidies the data must not find a secret."""
-    return normalize("NFKC", str(spelling)).strip().casefold()
+    """`Milk` is `milk` and `7.0` is `7`: a recipient who tidies the data must find no secret."""
+    return category_key(str(spelling).translate(INVISIBLE))
 
 
 @dataclass(frozen=True)

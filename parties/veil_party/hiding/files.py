@@ -38,6 +38,9 @@ LEAST_SEPARATED = 0.1
 _NUMBER = r"[ _-]?(id|no|nr|number|name|code)?"
 TRANSACTION_NAME = re.compile(rf"t?id|(transaction|basket|order|invoice|receipt|visit){_NUMBER}")
 ITEM_NAME = re.compile(rf"(item|product|article){_NUMBER}")
+NOTE = re.compile(
+    r"[#%]+\s|@(CONVERTED_FROM_|ITEM=)|sep="
+)  # comments, and SPMF's and Excel's lines
 _FORMULA, _ESCAPED_FORMULA = re.compile(FORMULA), re.compile(f"^'(?={FORMULA[1:]})")
 SAY_WHICH = (
     "for a table of transaction and item, give it a header and name those two columns with "
@@ -52,6 +55,7 @@ class BasketFile:
     # Only for a table of transaction and item: the two columns' names, and each transaction's id.
     columns: tuple[str, str] | None = None
     ids: Sequence[str] = ()
+    rectangular: bool = False  # lines that are equally long, as a table's would be
 
     def write(self, path: Path, entries: Ints) -> None:
         """Write these entries in the layout that they were read in."""
@@ -105,11 +109,14 @@ def read_baskets(
     transactions = [cells for line in lines if (cells := _cells(line, separator, path))]
     if not transactions:
         raise InputError(f"{path}: has no transactions")
-    if not one_a_line and _has_title(lines, transactions):
-        raise InputError(f"{path}: seems to start with a title; delete it, or add `--lines`")
+    if not one_a_line and (number := _title_or_note(lines, transactions)):
+        raise InputError(
+            f"{path}: line {number} seems to be a title or a note, and would count as a "
+            "transaction; delete all such lines, or add `--lines`"
+        )
     if not one_a_line and _resembles_table(transactions, separator):
         raise InputError(f"{path}: may be a table and not one transaction a line; {SAY_WHICH}")
-    return BasketFile(Baskets.of(transactions), separator)
+    return BasketFile(Baskets.of(transactions), separator, rectangular=_width(transactions) > 1)
 
 
 def read_sensitive(path: Path, baskets: Baskets) -> list[Itemset]:
@@ -176,18 +183,35 @@ def _pair_header(rows: Iterable[list[str]]) -> tuple[str, str] | None:
     return None
 
 
-def _has_title(lines: list[str], rows: list[list[str]]) -> bool:
-    """A note, or lines above a gap, whose words are no items. It would count as a transaction."""
+def _title_or_note(lines: list[str], rows: list[list[str]]) -> int | None:
+    """The number of a line that is marked as a note, or of a title whose words are no items."""
+    for number, line in enumerate(lines, start=1):
+        if NOTE.match(line):
+            return number
     gap = lines.index("") if "" in lines[:TOP_LINES] else 0
-    above = 1 if rows[0][0].startswith(("#", "sep=")) else gap
+    above = 1 if rows[0][0].startswith("#") else gap
     words = set(chain.from_iterable(rows[:above]))
-    return 0 < above < len(rows) - TOP_LINES and words.isdisjoint(chain.from_iterable(rows[above:]))
+    if 0 < above < len(rows) - TOP_LINES and words.isdisjoint(chain.from_iterable(rows[above:])):
+        return 1 + lines.index(next(filter(None, lines)))
+    return None
+
+
+def _width(rows: list[list[str]]) -> int:
+    """The length of all rows but for a title or a header, or 0 if they have no common one."""
+    width, alike = Counter(map(len, rows)).most_common(1)[0]
+    return width if len(rows) - alike <= min(TOP_LINES, len(rows) // 10) else 0
+
+
+def _is_numbered(header: list[str]) -> bool:
+    """As pandas and R name columns: `0,1,2` or `V1,V2,V3`."""
+    stem = header[0][:-1]
+    return header == [f"{stem}{number + bool(stem)}" for number in range(max(len(header), 2))]
 
 
 def _resembles_table(rows: list[list[str]], separator: str) -> bool:
     """Read as lines, a table would give itemsets no support, and so let them through."""
-    width, alike = Counter(map(len, rows)).most_common(1)[0]
-    rectangular = width > 1 and len(rows) - alike <= min(TOP_LINES, len(rows) // 10)
+    width = _width(rows)
+    rectangular = width > 1
     ids = [row[0] for row in rows]
     runs = 1 + sum(map(str.__ne__, ids, ids[1:]))
     if rectangular and TOP_LINES < runs == len(set(ids)) < len(ids):
@@ -198,6 +222,8 @@ def _resembles_table(rows: list[list[str]], separator: str) -> bool:
         return set(ids).isdisjoint(row[-1] for row in rows if len(row) > 1)
     first = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
     header, body = rows[first], rows[first + 1 :]
+    if _is_numbered(header) and len(header) + 1 >= max(map(len, rows)):  # rows may have a name
+        return True
     named = any(
         TRANSACTION_NAME.fullmatch(key) or ITEM_NAME.fullmatch(key.rstrip("0123456789"))
         for key in map(item_key, header)

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
+from unicodedata import normalize
 
 import numpy as np
 
@@ -54,4 +55,9 @@ def is_exposed(
 
 
 def _split(text: str, gaps: re.Pattern[str]) -> set[str]:
-    return {part.strip(WRAPPING) for part in gaps.split(item_key(text))} - {""}
+    return set(map(_bare_key, gaps.split(normalize("NFKC", text)))) - {""}
+
+
+@lru_cache(maxsize=2**16)
+def _bare_key(part: str) -> str:
+    return item_key(item_key(part).strip(WRAPPING))
