@@ -1,6 +1,5 @@
 """What randomised reports tell a collector: counts with intervals, as text, CSV and a page."""
 
-import filecmp
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -40,14 +39,14 @@ class Histogram:
 
 def estimate(paths: Sequence[Path], questions: Sequence[Question]) -> list[Histogram]:
     tallies = [tally(path, questions) for path in paths]
-    for (first, (_, reports)), (second, _) in combinations(zip(paths, tallies, strict=True), 2):
-        is_copy = reports >= FEWEST_TO_BE_COPIES and filecmp.cmp(first, second, shallow=False)
+    for (first, one), (second, other) in combinations(zip(paths, tallies, strict=True), 2):
+        is_copy = one.reports >= FEWEST_TO_BE_COPIES and one.checksums == other.checksums
         if is_copy or first.samefile(second):
             raise InputError(f"{second}: holds the same reports as {first}; give them once")
-    reports = sum(count for _, count in tallies)
+    reports = sum(each.reports for each in tallies)
     histograms = []
     for index, question in enumerate(questions):
-        named = np.sum([columns[index] for columns, _ in tallies], axis=0)
+        named = np.sum([each.named[index] for each in tallies], axis=0)
         counts, errors = question.mechanism.estimate(named, reports)
         ends = (counts + np.outer([-1, 1], ERRORS_FOR_95_PERCENT * errors)).clip(0, reports)
         rows = zip(question.answers, counts.tolist(), errors.tolist(), *ends.tolist(), strict=True)

@@ -161,13 +161,24 @@ def _table_key(table: str | None) -> str:
 
 def _fields(step: Step, setting: str | None) -> dict[str, Any]:
     text = (setting or "").strip().strip("'") or "{}"
-    shape = type(step.example["patient"])
+    shape, tables = type(step.example["patient"]), None
     for parse in (json.loads, ast.literal_eval):  # the second takes single quotes
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             tables = parse(text)
-            if isinstance(tables, dict) and all(
-                isinstance(columns, shape) and all(isinstance(n, str) for n in (table, *columns))
-                for table, columns in tables.items()
-            ):
-                return tables
-    raise InputError(f"{step.keys}_fields: write it like {json.dumps(step.example)}")
+            break
+    if not isinstance(tables, dict) or not all(
+        isinstance(columns, shape) and all(isinstance(name, str) for name in (table, *columns))
+        for table, columns in tables.items()
+    ):
+        raise InputError(f"{step.keys}_fields: write it like {json.dumps(step.example)}")
+    _refuse_repeats(step, text)
+    return tables
+
+
+def _refuse_repeats(step: Step, text: str) -> None:
+    """Both parsers keep only a key's last entry, so the first one's columns would pass raw."""
+    for node in ast.walk(ast.parse(text.strip())):
+        if isinstance(node, ast.Dict):
+            keys = [ast.literal_eval(key) for key in node.keys if key]
+            if repeated := [key for key in keys if keys.count(key) > 1]:
+                raise InputError(f"{step.keys}_fields: {repeated[0]} is listed twice; join the two")

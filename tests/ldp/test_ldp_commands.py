@@ -177,6 +177,20 @@ def test_reports_of_several_sites_add_up_but_not_twice():
     Path("copy.csv").write_bytes(Path("north.csv").read_bytes())
     with pytest.raises(InputError, match="same reports"):
         estimate("north.csv", "south.csv", "copy.csv")
+    Path("joined.csv").write_text(Path("north.csv").read_text() + Path("south.csv").read_text())
+    with pytest.raises(InputError, match="repeats its header"):
+        estimate("joined.csv")
+
+
+@pytest.mark.parametrize("column", [SMOKER, WARD])
+def test_a_copy_that_was_saved_in_another_way_does_not_count_twice(column):
+    prepare({"smoker": ["no", "yes"] * 100, "ward": 1}, column)
+    randomize()
+    randomize("others.csv")
+    estimate("reports.csv", "others.csv")
+    pd.read_csv("reports.csv").to_csv("copy.csv", sep=";", lineterminator="\r\n")
+    with pytest.raises(InputError, match="same reports"):
+        estimate("reports.csv", "copy.csv")
 
 
 def test_reports_are_read_only_under_the_plan_that_made_them():

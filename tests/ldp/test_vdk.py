@@ -48,6 +48,8 @@ def vdk_run(folder, rows, settings=SETTINGS, **variables):
         "VDK_LOG_CONFIG": "NONE",
         "VDK_SQLITE_FILE": str(database),
         "VDK_INGESTER_PAYLOAD_AGGREGATOR_TIMEOUT_SECONDS": "1",
+        # A stall splits the rows into batches, whose writers would time out on SQLite's lock.
+        "VDK_INGESTER_NUMBER_OF_WORKER_THREADS": "1",
     }
     done = subprocess.run(
         [VDK, "run", "job"],
@@ -101,6 +103,7 @@ def test_variables_single_quotes_and_another_epsilon(tmp_path):
         ({}, "column blood_type"),
         ({SEQUENCE: "unary_encoding_differential_privacy"}, "list random_response"),
         ({BOOLEANS: '{"patient": "is_smoker"}'}, "write it like"),
+        ({BOOLEANS: '{"patient": ["is_smoker"], "patient": []}'}, "patient is listed twice"),
     ],
 )
 def test_a_fault_fails_the_job_and_stores_nothing(tmp_path, change, message):

@@ -4,8 +4,10 @@ A randomised response is the answer's name. A unary encoding is JSON text such a
 """
 
 import re
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,12 @@ BITS_AT_ONCE = 2**23
 FROM_RANDOMIZE = "give files that `ldp randomize` wrote from this study"
 
 
+class Tally(NamedTuple):
+    named: list[Ints]  # how often each answer of each question is named
+    reports: int
+    checksums: list[int]  # of each question's reports, however the file was saved
+
+
 def write_reports(path: Path, questions: Sequence[Question], answers: Sequence[Ints]) -> None:
     """Randomise each question's answers, and write the reports."""
     names = [*(_as_text(question.name) for question in questions), PLAN_COLUMN]
@@ -44,27 +52,29 @@ def write_reports(path: Path, questions: Sequence[Question], answers: Sequence[I
             writer.write_table(pa.Table.from_arrays([*cells, marks], names))
 
 
-def tally(path: Path, questions: Sequence[Question]) -> tuple[list[Ints], int]:
-    """How often each answer of each question is named, and the number of reports."""
+def tally(path: Path, questions: Sequence[Question]) -> Tally:
     names = [*(_as_text(question.name) for question in questions), PLAN_COLUMN]
     named = [np.zeros(question.mechanism.size, np.int64) for question in questions]
-    reports = 0
+    reports, checksums = 0, [0] * len(questions)
     with open_table(path, Expected(names), AS_FOUND) as grid:
         found = [grid.find(name, FROM_RANDOMIZE) for name in names]
         grid.problems.raise_any()
         *positions, marks = (position for position in found if position is not None)
         for batch in grid.batches([*positions, marks]):
-            if set(map(category_key, distinct_texts(batch.cells[marks])[0])) != {
-                plan_mark(questions)
-            }:
+            plans = set(map(category_key, distinct_texts(batch.cells[marks])[0]))
+            if PLAN_COLUMN in plans:
+                raise InputError(f"{path}: repeats its header; give the joined files one by one")
+            if plans != {plan_mark(questions)}:
                 raise InputError(
                     f"{path}: column {PLAN_COLUMN} shows reports made with another ε, other "
                     f"columns or other categories; {FROM_RANDOMIZE}"
                 )
-            for question, position, total in zip(questions, positions, named, strict=True):
-                total += _tally_column(grid, batch, position, question)
+            for index, (question, position) in enumerate(zip(questions, positions, strict=True)):
+                counts, read = _tally_column(grid, batch, position, question)
+                named[index] += counts
+                checksums[index] = zlib.crc32(read.tobytes(), checksums[index])
             reports += len(batch.rows)
-    return list(named), reports
+    return Tally(list(named), reports, checksums)
 
 
 def parse_bits(texts: Sequence[str], size: int) -> tuple[Ints, Bools]:
@@ -92,27 +102,28 @@ def _report_cells(question: Question, numbers: Ints) -> Cells:
     return pa.StringArray.from_buffers(len(reports), *map(pa.py_buffer, (offsets, characters)))
 
 
-def _tally_column(grid: Grid, batch: Batch, position: int, question: Question) -> Ints:
+def _tally_column(grid: Grid, batch: Batch, position: int, question: Question) -> tuple[Ints, Ints]:
+    """How often each answer is named, and each row's report."""
     texts, which = distinct_texts(batch.cells[position])
     counts, size = np.bincount(which), question.mechanism.size
     if isinstance(question.mechanism, Unary):
-        bits, valid = parse_bits(texts, size)
-        named: Ints = np.einsum("r,ra->a", counts, bits)
+        read, valid = parse_bits(texts, size)
+        named: Ints = np.einsum("r,ra->a", counts, read)
     else:
         number_of = {
             category_key(spelling): number
             for number, answer in enumerate(question.answers)
             for spelling in (answer, _as_text(answer))
         }
-        numbers = np.array([number_of.get(category_key(text), -1) for text in texts])
-        valid = numbers >= 0
-        named = np.bincount(numbers[valid], counts[valid], size).astype(np.int64)
+        read = np.array([number_of.get(category_key(text), -1) for text in texts])
+        valid = read >= 0
+        named = np.bincount(read[valid], counts[valid], size).astype(np.int64)
     if not valid.all():
         bad = np.flatnonzero(~valid[which])
         place = f"{batch.place(bad[0])}, column {quoted(question.name)}"
         message = f"{place}: is not a report of this column; {FROM_RANDOMIZE}"
         grid.problems.add(message, question.name, len(bad))
-    return named
+    return named, read[which]
 
 
 def _as_text(text: str) -> str:
