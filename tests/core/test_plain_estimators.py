@@ -20,7 +20,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [KMeans(3, n_init=2), SOM((4, 4), epochs=5, n_clusters=3)],
+    [KMeans(3, n_init=2, random_state=0), SOM((4, 4), epochs=5, n_clusters=3, random_state=0)],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
