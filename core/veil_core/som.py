@@ -79,7 +79,7 @@ def untangling(units: Floats, shape: Shape, rows: Floats, weights: Floats) -> In
     adjacent = (apart == 1).astype(np.float64)
     first, second = np.nonzero(np.triu(apart <= SWAP_REACH, 1))
     order, fits = np.arange(len(units)), ties @ adjacent  # of each unit, at each place
-    for _ in range(len(units) if len(first) else 0):
+    for _ in range(len(units)):
         one, other = order[first], order[second]
         gains = fits[one, second] + fits[other, first] - fits[one, first] - fits[other, second]
         gains += 2 * ties[one, other] * adjacent[first, second]  # they stay neighbours
@@ -97,7 +97,7 @@ def untangling(units: Floats, shape: Shape, rows: Floats, weights: Floats) -> In
 def _ties(units: Floats, rows: Floats, weights: Floats) -> Floats:
     """For each pair of units, the weight of the rows to which they are the two nearest."""
     ties, lengths = np.zeros((len(units), len(units))), (units**2).sum(axis=1)
-    for start in range(0, len(rows) if len(units) > 1 else 0, ROWS_AT_ONCE):
+    for start in range(0, len(rows), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
         pairs = np.argpartition(lengths - 2 * rows[part] @ units.T, 1, axis=1)
         np.add.at(ties, (pairs[:, 0], pairs[:, 1]), weights[part])

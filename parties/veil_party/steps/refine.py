@@ -17,10 +17,10 @@ from veil_party.steps.lloyd import RMS_PER_SPREAD, Groups, Stepper, move_shares
 from veil_party.steps.merge import merged
 from veil_party.steps.refine_centres import follow_centres, refine_centres
 from veil_party.steps.refine_map import aligned, refine_map
-from veil_party.steps.strays import search_share
+from veil_party.steps.strays import small_clusters_show
 
 REGROWING_PART, MOST_REGROWING_ROUNDS = 0.35, 3
-PART_BEFORE_SEARCH = 0.25  # regrowing's, when the search for small clusters is still to come
+PART_BEFORE_SEARCH = 0.25  # regrowing's, when the search for small clusters may follow
 # When the centres share the budget with a map: one whose cells stand out from the noise, or not.
 MAP_PART, FAINT_MAP_PART = 0.3, 0.03
 UNSENT_DOUBT = 0.1  # the part of an unsent component's variance that lies between the groups
@@ -57,7 +57,7 @@ def refine(
     if study.privacy.masking == "rows":
         return result
     groups, k = _on_all_axes(space, cloud), len(result.start)
-    pursuing = search_share(budget, groups.sizes.sum(), k, budget.left) > 0
+    pursuing = small_clusters_show(budget, groups.sizes.sum(), k)
     stepper = Stepper(
         budget, "refinement", space.frame, space.variances, space.mean_doubt, pursuing
     )

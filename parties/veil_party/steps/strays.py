@@ -44,6 +44,11 @@ class Candidates:
     log_odds: Floats
 
 
+def small_clusters_show(budget: Budget, rows: float, k: int) -> bool:
+    """Whether the noise is weak enough to pursue them. Later steps may still leave too little."""
+    return search_share(budget, rows, k, budget.left) > 0
+
+
 def search_share(budget: Budget, rows: float, k: int, available: float) -> float:
     """The share for the search, or 0 if noise would hide what it looks for."""
     faintness = (budget.noise(1) / (SMALL_CLUSTER * rows)) ** 2
