@@ -46,7 +46,7 @@ def days(*parts):
         (";", ["1.5", "2,5"], [1.5, 2.5]),
         (",", ["+1", ".5", "5.", "1E3", "−2", "１２"], [1, 0.5, 5, 1000, -2, 12]),
         (",", ["(2.5)", "2.5-", "TRUE", "1,23,456.5"], [-2.5, -2.5, 1, 123456.5]),
-        (",", ["", "-", "None", "unknown", "nan", "1"], [NAN] * 5 + [1]),
+        (",", ["", "-", "None", "unknown", "nan", "#DIV/0!", "1"], [NAN] * 6 + [1]),
     ],
 )
 def test_numbers(tmp_path, separator, cells, numbers):
@@ -75,7 +75,7 @@ def test_a_number_with_two_readings_needs_the_decimal_mark(tmp_path, separator, 
 
 @pytest.mark.parametrize(
     "cell",
-    ["inf", "-Infinity", "1e999", "<5", "1_0", "10²", "1 2", "1.2.3", "5%", "#DIV/0!", "0x1F"],
+    ["inf", "-Infinity", "1e999", "<5", "1_0", "10²", "1 2", "1.2.3", "5%", "0x1F"],
 )
 @pytest.mark.parametrize("separator", ",;")
 def test_anything_else_is_not_a_number(tmp_path, cell, separator):
@@ -253,3 +253,21 @@ def test_repeats_are_found_among_ids_that_are_read_back_from_a_file(monkeypatch,
         table, kept = read_table(frame, study), people.drop_duplicates(keep=rule)
         assert (list(table.ids), list(table.row_numbers - 1)) == (list(kept), list(kept.index))
         assert list(table.ids[np.array([200, 3])]) == list(kept.iloc[[200, 3]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["NA", "1e+05", "NA"], "row 3, column `id`: the id is missing"),
+        (["1e+05", "1.23457E+11"], "row 2, column `id`: the id has been rounded"),
+        ([1.0, 12345678901234567891.0], "row 2, column `id`: the id has been rounded"),
+    ],
+)
+def test_people_who_lost_their_ids_are_not_taken_for_one(cells, cause):
+    study = study_of({"x": NUMBER}, id="id", repeated_ids="last")
+    assert refusal(pd.DataFrame({"id": cells, "x": 1}), study).startswith(f"data frame: {cause}")
+
+
+def test_options_override_only_what_they_say():
+    site = TableFormat(decimal=",", sheet="a", row_by_row=True)
+    assert site.overridden_by(TableFormat(sheet="b")) == site.model_copy(update={"sheet": "b"})

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from tables.samples import patients, saved, study_of
 from veil_core.errors import InputError
+from veil_core.model import Model
 from veil_core.study import Table, read_study
 from veil_party.tables import draft_columns, read_table
 from veilcluster.cli import app
@@ -31,6 +32,7 @@ def test_kinds_are_inferred_and_the_rest_is_set_aside(tmp_path):
         {
             "n": range(1, count + 1),
             "PatientID": random.permutation(count),
+            "SEQN": range(900, 900 + 3 * count, 3),
             "name": [f"P{number}x" for number in range(count)],
             "story": [f"was seen on day {number % 40}" for number in range(count)],
             "nothing": None,
@@ -48,6 +50,7 @@ def test_kinds_are_inferred_and_the_rest_is_set_aside(tmp_path):
     assert found.set_aside == {
         "n": "it numbers the rows",
         "PatientID": "it looks like an id",
+        "SEQN": "it looks like an id",
         "name": "it looks like an id",
         "story": "it is free text",
         "nothing": "it is empty",
@@ -96,6 +99,7 @@ def test_the_first_row_is_a_header_only_if_it_is_not_data(tmp_path, content, nam
     [
         ("x,y\n1,2\n2,oops\n3,5\n4,7\n", r"row 2 \(line 3\), column `y`"),
         ("c,x\na,1\nb,2\nTotal,3\n", "totals row"),
+        ('"x" "y"\n' + "".join(f'"{n}" 5 6\n' for n in range(1, 30)), "row.names = FALSE"),
         ("x,y,X\n1,2,3\n4,5,6\n", "columns 1 and 3"),
         ("x\n1,5\n2,5\n3,5\n", "should have 1 cells"),
         ("0,1\n1,0\n0,0\n1,1\n", "may be a header or data"),
@@ -132,6 +136,7 @@ def test_init_writes_a_study_that_its_table_fits(tmp_path):
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
     columns = {"chol": {"bounds": [80, 620]}, "sex": {"categories": [0, 1]}}
     saved(tmp_path, study_of(columns).to_toml(), "study.toml")
     saved(tmp_path, "Cholesterin;Geschlecht\n5,2;m\n;w\n6,1;w\n4,0;w\n")
@@ -198,3 +203,30 @@ def test_check_says_how_many_blank_rows_it_skipped(site, tmp_path):
     site(", multiply = 38.67")
     saved(tmp_path, "Cholesterin;Geschlecht\n5,2;m\n;\n\n6,1;w\n")
     assert "2 blank rows were skipped and not numbered" in run("check")
+
+
+def test_check_notices_another_unit_that_stays_within_the_bounds(site, tmp_path):
+    saved(tmp_path, "Cholesterin;Geschlecht\n" + "5,2;m\n;w\n6,1;w\n" * 10)
+    assert "`chol` spans only 2.9%" in run("check", "--site", site(", multiply = 17.4"))
+    assert "Warning" not in run("check", "--site", site(", multiply = 38.67"))
+
+
+def test_init_points_out_a_number_that_may_mean_no_value(tmp_path):
+    table = saved(tmp_path, "sbp,age,kg\n120,99,999\n-999,20,60\n140,85,80\n")
+    output = run("init", table, "-k", 2, "--out", tmp_path / "study.toml")
+    assert "`sbp` holds -999" in output
+    assert "`kg` holds 999" in output
+    assert "`age`" not in output
+
+
+def test_predict_warns_of_another_unit_and_writes_utf_8_in_any_locale(tmp_path):
+    study = study_of({"x": {"bounds": [0, 1]}}, id="id")
+    arrays = {"fill": np.zeros(1), "scales": np.ones(1), "centres": np.array([[-1.0], [1.0]])}
+    model = Model(study="s", private=True, columns=study.columns, table=study.table, **arrays)
+    paths = [
+        saved(tmp_path, model.model_dump_json(), "model.json"),
+        saved(tmp_path, "id,x\nŁ1,0\nŁ2,55\n"),
+    ]
+    done = CliRunner(charset="cp1252").invoke(app, ["predict", *map(str, paths)])
+    assert done.stdout_bytes.decode() == "id,cluster\nŁ1,0\nŁ2,1\n"
+    assert "50.0% of `x` lies outside its bounds" in done.stderr

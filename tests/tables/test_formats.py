@@ -12,8 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from tables.samples import patients, refusal, saved, study_of, true_values
@@ -181,6 +179,12 @@ ROWS = "".join(f"{n},{n % 7},a\n" for n in range(10, 20))
         (f"x,y,z\n{ROWS}x,y,z\n{ROWS}", "row 11 (line 12), column `x`"),
         (f"1,2,a\n3,4,b\nx,y,z\n{ROWS}", "line 1 is data above the header"),
         (f"x,y,x\n{ROWS}", "columns 1 and 3 are all named `x`"),
+        (f"x,y,z\n---,---,---\n{ROWS}", "line 2 only underlines the header"),
+        ("x  y  z  \n" + "1  2  3  \n" * 9 + "1     3  \n", "row 10 (line 11) should have 3"),
+        ("x,y\n" + "1,2,\n" * 200 + "1,5,2\n", "row 201 (line 202) should have 2 cells and has 3"),
+        ("x\ty\tz\n" + "".join(f"{n}\t5\t6\t\n" for n in range(1, 30)), "row.names = FALSE"),
+        ("<table><tr><td>x</td><td>y</td></tr></table>", "save it as CSV"),
+        ('{"x":1,"y":2}\n' * 3, "save it as CSV"),
         (ROWS, "has no header row"),
         ("x,y\n", "has no data rows"),
         ("\n \n", "is empty"),
@@ -203,6 +207,11 @@ def test_what_cannot_be_trusted_is_refused_with_its_place(tmp_path, content, cau
 def test_a_path_that_is_no_file_is_refused(tmp_path):
     assert "No such file" in refusal(tmp_path / "absent.csv", XY)
     assert "is a folder" in refusal(tmp_path, XY)
+
+
+def test_numbered_rows_may_end_in_a_separator_if_their_number_is_an_id(tmp_path):
+    path = saved(tmp_path, "id,x,y\n" + "".join(f"{n},50,0,\n" for n in range(1, 30)))
+    assert read_table(path, XY).features.tolist() == [[0, -1]] * 29
 
 
 def test_a_last_row_without_values_is_kept(tmp_path):
@@ -251,30 +260,27 @@ def test_a_workbook_has_blank_rows_counted_and_uncomputed_formulas_refused(tmp_p
     assert "cell C2 is a formula without a stored value; open the workbook" in message
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
-@given(
-    block=st.integers(1500, 4000),
-    blanks=st.lists(st.tuples(st.integers(0, 199), st.sampled_from(["\n", " \n", ",,,,,,,\n"]))),
-    notes=st.dictionaries(st.integers(0, 199), st.sampled_from(["a\nb", '5" tall', "\n" * 300])),
-    bad=st.integers(0, 199),
-)
-def test_rows_keep_their_values_and_places_across_blocks(
-    tmp_path_factory, block, blanks, notes, bad
-):
-    folder, frame = tmp_path_factory.mktemp("blocks"), patients(200)
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_keep_their_values_and_places_across_blocks(tmp_path, monkeypatch, seed):
+    random, frame = np.random.default_rng(seed), patients(200)
+
+    def scattered(texts):
+        return {int(random.integers(200)): random.choice(texts) for _ in range(random.integers(12))}
+
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", int(random.integers(1500, 4000)))
+    blanks = scattered(["\n", " \n", ",,,,,,,\n"])
+    notes, bad = scattered(["a\nb", '5" tall', "\n" * 300]), random.integers(200)
     rows = text(frame).splitlines()
     header, rows = rows[0] + ",notes\n", rows[1:]
     rows = [
         row + ',"{}"\n'.format(notes.get(n, "").replace('"', '""')) for n, row in enumerate(rows)
     ]
-    for position, blank in blanks:
+    for position, blank in blanks.items():
         rows[position] += blank
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "BLOCK_BYTES", block)
-        assert_reads_back(saved(folder, header + "".join(rows)), frame)
-        rows[bad] = rows[bad].replace(",", ",x", 1)
-        line = 2 + "".join(rows[:bad]).count("\n")
-        message = refusal(saved(folder, header + "".join(rows)), STUDY)
+    assert_reads_back(saved(tmp_path, header + "".join(rows)), frame)
+    rows[bad] = rows[bad].replace(",", ",x", 1)
+    line = 2 + "".join(rows[:bad]).count("\n")
+    message = refusal(saved(tmp_path, header + "".join(rows)), STUDY)
     assert f"row {bad + 1} (line {line}), column `age`" in message
 
 

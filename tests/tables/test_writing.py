@@ -37,7 +37,7 @@ def test_ids_stay_text_in_a_spreadsheet():
     table = Values(
         np.empty((9, 0)), Ids(map(from_texts, [harmless, formulas])), np.arange(9), "=id"
     )
-    file = io.StringIO()
+    file = io.BytesIO()
     write_labels(file, table, {"cluster": np.arange(9)})
-    written = [row[0] for row in csv.reader(io.StringIO(file.getvalue()))]
+    written = [row[0] for row in csv.reader(io.StringIO(file.getvalue().decode()))]
     assert written == ["'=id", *harmless, *(f"'{formula}" for formula in formulas)]

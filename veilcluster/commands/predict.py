@@ -29,6 +29,7 @@ def predict(
 
     from veil_core.model import read_model
     from veil_party.tables import check_sources, read_encoded, write_labels
+    from veilcluster.preparation.suspicions import suspicions
 
     fitted, sources, reading = read_model(model), {}, table_format(decimal, date_format, sheet)
     if site:
@@ -37,8 +38,8 @@ def predict(
         own = read_site(site)
         sources = own.columns
         check_sources(sources, [*fitted.columns, *fitted.other_columns], fitted.table)
-        reading = own.reading.model_copy(update=reading.model_dump(exclude_none=True))
+        reading = own.reading.overridden_by(reading)
     rows = read_encoded(table, fitted.encoding, fitted.table, sources, reading, any_ids=True)
-    if rows.blank:
-        print(f"{table}: {rows.blank_note}", file=sys.stderr)
-    write_labels(sys.stdout, rows, fitted.labels(rows.features, flag_misfits=True))
+    for warning in suspicions(fitted.columns, rows, sources):
+        print(f"Warning: {warning}", file=sys.stderr)
+    write_labels(sys.stdout.buffer, rows, fitted.labels(rows.features, flag_misfits=True))

@@ -83,6 +83,7 @@ def write_draft(
     study = validated(Study, {"name": printable(paths[0].stem)[:200], **settings}, "options")
     write_text(out, _render(study, draft))
     notes = [f"Set aside {quoted(name)}: {reason}" for name, reason in draft.set_aside.items()]
+    notes += draft.stray_notes
     return "\n".join([*notes, f"Wrote {out} with {len(columns)} columns.", NEXT_STEPS])
 
 

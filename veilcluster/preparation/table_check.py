@@ -1,6 +1,5 @@
 """What a data manager sees before a study: every problem, or the shares missing and clipped."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Console
@@ -15,10 +14,7 @@ from veil_party.ldp.release import read_answers
 from veil_party.site.site_file import read_site
 from veil_party.tables import ColumnSource, SiteTable, TableFormat, read_table
 from veil_party.tables.problems import printable, quoted
-
-# Sound bounds clip a few outliers. More than this usually means another unit or a missing code.
-SUSPECT_CLIPPED = 0.05
-SUSPECT_MISSING = 0.5
+from veilcluster.preparation.suspicions import percent, suspicions
 
 
 def check_table(
@@ -31,7 +27,7 @@ def check_table(
     if site_path is not None:
         site = read_site(site_path)
         path, sources = path or site.table, site.columns
-        format = site.reading.model_copy(update=format.model_dump(exclude_none=True))
+        format = site.reading.overridden_by(format)
         try:
             (site.policy.check_contents if is_local else site.policy.check)(study)
         except InputError as refusal:
@@ -66,35 +62,15 @@ def _print_figures(
     figures.add_column("Clipped", justify="right")
     for name, missing in table.missing.items():
         column = study.columns[name]
-        clipped = _percent(table.clipped[name]) if column.bounds else ""
-        figures.add_row(printable(name), _kind(column), _percent(missing), clipped)
+        clipped = percent(table.clipped[name]) if column.bounds else ""
+        figures.add_row(printable(name), _kind(column), percent(missing), clipped)
     repeats = f", after leaving out {table.repeated:,} with a repeated id" if table.repeated else ""
     print(f"{path}: {len(table.row_numbers):,} rows{repeats}\n", flush=True)
     Console(markup=False, emoji=False, highlight=False).print(figures)
     print()
-    for warning in _warnings(study, table, sources):
+    for warning in suspicions(study.columns, table, sources):
         print(f"Warning: {warning}")
-
-
-def _warnings(study: Study, table: SiteTable, sources: dict[str, ColumnSource]) -> Iterator[str]:
-    if table.blank:
-        yield table.blank_note
-    for name, missing in table.missing.items():
-        if table.clipped[name] > SUSPECT_CLIPPED:
-            yield (
-                f"{_percent(table.clipped[name])} of {quoted(name)} lies outside its bounds. "
-                "If your unit differs, set `multiply` in the site file; "
-                "list codes for no value under `missing`."
-            )
-        if missing > SUSPECT_MISSING and not (name in sources and sources[name].absent):
-            yield f"{_percent(missing)} of {quoted(name)} is missing. Is it the right column?"
 
 
 def _kind(column: Column) -> str:
     return f"{column.kind}, outcome" if column.role == "outcome" else column.kind
-
-
-def _percent(share: float) -> str:
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"

@@ -11,6 +11,7 @@ from veil_core.errors import InputError
 from veil_core.settings import validated
 from veil_core.study import Masking, Study, Table, read_study
 from veil_party.tables import Draft, TableFormat, draft_columns
+from veilcluster import terminal
 
 DEFAULT_PARTIES = 3
 MOST_PROCESSES = 64
@@ -81,6 +82,8 @@ def _draft(tables: Sequence[Path], options: Options) -> tuple[Study, dict[str, s
         raise InputError("say how many clusters to find: -k 4, or a range such as -k 2-8")
     groups = [[table] for table in tables] if options.vertical else [tables]
     drafts = [_draft_columns(group, Table(id=options.id), options) for group in groups]
+    for note in (note for draft in drafts for note in draft.stray_notes):
+        terminal.note(note)
     settings = {
         "name": tables[0].stem,
         "clustering": {"k": options.k},

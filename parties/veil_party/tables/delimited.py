@@ -24,9 +24,11 @@ import pyarrow.csv as arrow_csv
 from veil_core.errors import InputError
 from veil_party.tables.arrow import from_texts, is_text, to_flags, to_floats
 from veil_party.tables.grid import Batch, Blanks, Grid, batch_of_texts, place
+from veil_party.tables.kinds import counts_rows, is_id
 from veil_party.tables.layout import (
     SAMPLE_ROWS,
     Expected,
+    Layout,
     Rows,
     filled_width,
     find_layout,
@@ -45,6 +47,10 @@ NO_MARK = "\x01"
 NULLS = sorted({form for key in UNMEASURED for form in (key, key.upper(), key.title())} | {"NaN"})
 UNCLOSED_QUOTE = 'opens a quote (") that is not closed on that line; close or remove it'
 ENDLESS_CELL = 'has a cell of over 128 KB; look for a quote (") that is never closed'
+ROW_NAMES = (
+    "the rows are numbered and have one cell more than the header, so its names may be shifted; "
+    "in R save with `row.names = FALSE`, or else add the missing name to the header"
+)
 
 
 def open_delimited(path: Path, expected: Expected, format: TableFormat, problems: Problems) -> Grid:
@@ -58,11 +64,20 @@ def open_delimited(path: Path, expected: Expected, format: TableFormat, problems
     named = filled_width(layout.names)
     usual = Counter(map(len, sample)).most_common(1)[0][0] if sample else named
     overflows = any(filled_width(row) > len(layout.names) for row in sample if len(row) == usual)
+    if layout.has_header and usual == len(layout.names) + 1 and _has_row_names(sample, layout):
+        raise InputError(f"{problems.label}: {ROW_NAMES}")
     width = usual if usual >= named and not overflows else len(layout.names)
     decimals = Decimals(format.decimal, separator in ", ", format.row_by_row)
-    reader = _Reader(path, separator, layout.start, width, named, sample, decimals, problems)
+    spare = range(len(layout.names), width)
+    reader = _Reader(path, separator, layout.start, width, named, spare, sample, decimals, problems)
     names = layout.names[:width]
     return Grid(names, reader.read, decimals, problems, layout.has_header, reader.blanks)
+
+
+def _has_row_names(sample: Rows, layout: Layout) -> bool:
+    """Whether the first cells number the rows, under a name that seems meant for other values."""
+    firsts = [row[0] for row in sample]
+    return counts_rows(firsts) and not is_id(layout.names[0], Counter(firsts))
 
 
 def _blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
@@ -102,6 +117,7 @@ class _Reader:
     lines_above: int
     width: int  # the fields of a row
     named: int  # those up to the last one with a name
+    spare: range  # those beyond the header's end, which must be empty
     sample: Rows
     decimals: Decimals
     problems: Problems
@@ -142,6 +158,7 @@ class _Reader:
         body = _owned_by_arrow(memoryview(block)[:end])
         for as_numbers in (numeric, ()) if numeric else ((),):
             types = {at: pa.float64() if at in as_numbers else pa.string() for at in wanted}
+            types |= dict.fromkeys(self.spare, pa.null())
             with suppress(pa.ArrowInvalid):
                 table = self._parse_as(body, types, has_quotes)
                 break
@@ -205,12 +222,17 @@ class _Reader:
     def _fault(self, record: list[str], texts: list[bytes]) -> str | None:
         if len(texts) > 1 and self._swallows_rows(texts):
             return UNCLOSED_QUOTE
-        if len(record) == self.width or len(record) == self.named >= filled_width(record):
+        due, found = self.width, len(record)
+        # Between aligned columns a gap leaves no trace, and spaces at the end would hide that.
+        is_aligned = self.separator == " " and b"  " in texts[0]
+        if is_aligned or any(map(str.strip, record[self.spare.start : self.spare.stop])):
+            due, found = self.named, filled_width(record)
+        elif found == self.named or (self.separator == " " and filled_width(record) == self.named):
             return None
-        if self.separator == " " and filled_width(record) == self.named:
+        if found == due:
             return None
         return (
-            f"should have {self.width} cells and has {len(record)}; look for a stray or "
+            f"should have {due} cells and has {found}; look for a stray or "
             "missing separator or quote, and delete notes that are not data"
         )
 

@@ -29,6 +29,7 @@ from veil_party.tables.spelling import UNMEASURED, USUAL_MISSING, name_key
 from veil_party.tables.summaries import Summaries
 
 SAMPLE_CELLS = 500
+USUAL_CODES = np.array([-99999, -9999, -999, -99, -9, 99, 999, 9999, 99999])
 NO_NAME = "it has no name"
 
 
@@ -39,6 +40,16 @@ class Draft:
     set_aside: dict[str, str]
     # The values of numeric columns that hold a few whole numbers, and so may be codes.
     codes: dict[str, list[int]] = field(default_factory=dict)
+    # Numbers such as -999 that lie far from the rest of their column.
+    strays: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def stray_notes(self) -> list[str]:
+        return [
+            f"{quoted(name)} holds {code}, far from its other values. If that means no value, "
+            f"give the column `missing = [{code}]` and narrower bounds in the study file."
+            for name, code in self.strays.items()
+        ]
 
 
 @dataclass
@@ -52,6 +63,7 @@ class _Survey:
     unit: str = ""
     low: float = math.inf
     high: float = -math.inf
+    uncoded: tuple[float, float] = math.inf, -math.inf  # the range without the usual codes
     few_values: set[float] = field(default_factory=set)
     spellings: Counter[str] = field(default_factory=Counter)
 
@@ -61,9 +73,16 @@ class _Survey:
         bounds = (EPOCH, EPOCH + timedelta(1)) if self.kind == "date" else (0, 1)
         return Column(bounds=bounds, unit=self.unit)
 
+    @property
+    def stray(self) -> int | None:
+        """A usual code for no value that is farther from the other values than those span."""
+        low, high = self.uncoded
+        ends = (self.low, low - self.low), (self.high, self.high - high)
+        return next((int(end) for end, gap in ends if gap > high - low > 0), None)
+
     def add_values(self, values: Floats) -> None:
-        self.low = float(np.fmin.reduce(values, initial=self.low))
-        self.high = float(np.fmax.reduce(values, initial=self.high))
+        self.low, self.high = _widened(self.low, self.high, values)
+        self.uncoded = _widened(*self.uncoded, values[~np.isin(values, USUAL_CODES)])
         if len(self.few_values) <= kinds.FEW_VALUES:
             self.few_values.update(
                 np.unique(values[~np.isnan(values)])[: kinds.FEW_VALUES + 1].tolist()
@@ -72,6 +91,10 @@ class _Survey:
     def add_spellings(self, cells: Cells) -> None:
         if len(self.spellings) <= MOST_CATEGORIES:
             self.spellings.update(_count(cells))
+
+
+def _widened(low: float, high: float, values: Floats) -> tuple[float, float]:
+    return float(np.fmin.reduce(values, initial=low)), float(np.fmax.reduce(values, initial=high))
 
 
 def draft_columns(
@@ -104,7 +127,8 @@ def draft_columns(
         and len(survey.few_values) <= kinds.FEW_VALUES
         and all(value.is_integer() for value in survey.few_values)
     }
-    return Draft(columns, table, set_aside, codes)
+    strays = {survey.name: survey.stray for survey in surveys if survey.stray}
+    return Draft(columns, table, set_aside, codes, strays)
 
 
 def _open(path: Path, table: Table, format: TableFormat) -> AbstractContextManager[Grid]:

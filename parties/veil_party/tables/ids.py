@@ -1,7 +1,8 @@
 """Ids stay text, and each names one row: the privacy guarantee is for a person."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,13 @@ from veil_party.tables.store import Ids
 
 # Narrower than the usual missing spellings: `NA` may well be someone's id.
 NO_ID = frozenset({"", "NULL", "null", "NaN", "nan", "#N/A"})
-# Comparing this many takes about 300 MB.
+# One of these may be an id. If it recurs, it stands for several people who have none.
+PLACEHOLDERS = ["NA", "N/A", "n/a", "<NA>", "None", "\\N", ".", "?", "-", "unknown", "Unknown"]
+# What a spreadsheet or a float leaves of a long id. R's 1e+05 has lost nothing.
+ROUNDED = r"^[0-9](?:[.,][0-9]+)?[eE]\+(?:1[1-9]|[2-9][0-9])$"
+MISSING = "the id is missing; fill it in"
+LOST_DIGITS = "the id has been rounded like 1.2E+15; export the column again, as text"
+# Bounds the memory of the search for repeats; each further share costs one pass over the ids.
 MOST_COMPARED_AT_ONCE = 2**21
 
 
@@ -24,14 +31,22 @@ class IdReader:
     grid: Grid
     position: int
     may_be_empty: bool = False
+    _placeholders: set[str] = field(default_factory=set)
 
     def read(self, batch: Batch) -> Cells:
         ids = pc.utf8_trim_whitespace(as_text(batch.cells[self.position]))
         if not self.may_be_empty:
-            for index in np.flatnonzero(_are_missing(ids)):
-                message = f"{batch.place(index)}, {self._name}: the id is missing; fill it in"
-                self.grid.problems.add(message, "no id")
+            for index, fault in self._faults(ids):
+                self.grid.problems.add(f"{batch.place(index)}, {self._name}: {fault}", fault)
         return ids
+
+    def _faults(self, ids: Cells) -> Iterator[tuple[int, str]]:
+        for index in np.flatnonzero(_are_among(ids, [*NO_ID, *PLACEHOLDERS])).tolist():
+            if (text := ids[index].as_py()) in NO_ID or text in self._placeholders:
+                yield index, MISSING
+            self._placeholders.add(text)
+        for index in np.flatnonzero(to_flags(pc.match_substring_regex(ids, ROUNDED))).tolist():
+            yield index, LOST_DIGITS
 
     def refuse_repeats(self, ids: Ids, rows: Ints) -> None:
         firsts = _standing_for(ids, len(rows), "first")
@@ -65,7 +80,7 @@ def _standing_for(ids: Ids, count: int, rule: str) -> Ints:
     for part, cells in ids.parts():
         if share_count > 1:
             shares[part] = np.fromiter(map(hash, cells.to_pylist()), np.int64) % share_count
-        shares[part][_are_missing(cells)] = -1
+        shares[part][_are_among(cells, list(NO_ID))] = -1
     standing = np.arange(count, dtype=np.int32)
     for share in range(share_count):
         among = shares == share
@@ -78,5 +93,5 @@ def _standing_for(ids: Ids, count: int, rule: str) -> Ints:
     return standing
 
 
-def _are_missing(ids: Cells) -> Bools:
-    return to_flags(pc.is_in(ids, from_texts(list(NO_ID))))
+def _are_among(ids: Cells, texts: list[str]) -> Bools:
+    return to_flags(pc.is_in(ids, from_texts(texts)))

@@ -20,7 +20,9 @@ FEW_VALUES = 12
 ENOUGH_ROWS = 20
 
 ID_WORDS = {"id", "uuid", "guid", "mrn", "ssn", "identifier", "pseudonym"}
-MAYBE_ID_WORDS = {"number", "no", "nr", "key", "code", "patient", "subject", "account"}
+MAYBE_ID_WORDS = {"number", "no", "nr", "key", "code", "patient", "subject", "account", "zip"}
+# Names such as `patid`, `Fallnummer` and `SEQN`, which count only if no value repeats.
+ID_ENDING = re.compile(r"(?<!pa|ac|lu|ip)id$|(nr|nummer|seqn|participant|respondent|phone)$")
 NOTE_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 LOOKS_LIKE_ID = "it looks like an id"
 UNIT = re.compile(r"[$€£¥₹%]|(?<=[0-9])\s[^0-9\s()]+$")
@@ -62,7 +64,8 @@ def is_id(name: str, sample: Counter[str]) -> bool:
     ):
         return True
     varied = sample.total() >= ENOUGH_ROWS and 3 * len(sample) > sample.total()
-    return words[-1] in MAYBE_ID_WORDS and varied
+    is_key = len(sample) == sample.total() and bool(ID_ENDING.search(words[-1]))
+    return varied and (is_key or words[-1] in MAYBE_ID_WORDS)
 
 
 def counts_rows(texts: list[str]) -> bool:

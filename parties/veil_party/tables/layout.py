@@ -1,5 +1,6 @@
 """Where the table starts in a text file or a sheet, judged from its first rows."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -73,6 +74,9 @@ def find_layout(rows: Rows, expected: Expected, label: str) -> Layout:
         return Layout(names, start, False)
     if first_data is not None and first_data < header and filled_width(rows[first_data]) > 2:
         raise InputError(f"{label}: line {first_data + 1} is data above the header; move it below")
+    below = [cell.strip() for row in rows[header + 1 : header + 2] for cell in row]
+    if "---" in "".join(below) and all(re.fullmatch(r"[-+]{2,}|", cell) for cell in below):
+        raise InputError(f"{label}: line {header + 2} only underlines the header; delete it")
     return Layout([name.strip() for name in rows[header]], header + 1, True)
 
 

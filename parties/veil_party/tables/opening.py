@@ -1,5 +1,6 @@
 """Opening a table of any format. A file is known by its first bytes, not by its name."""
 
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ Source: TypeAlias = Union[Path, "DataFrame"]
 # Where `write_values` keeps the row numbers of the table that the values came from.
 ROW_COLUMN = "veilcluster.row"
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# HTML, XML and JSON. Web applications often serve the first two as `.xls`.
+MARKUP = re.compile(rb'\s*(<(html|table|!doctype|\?xml)|\[?\s*\{\s*")', re.IGNORECASE)
 LARGEST_WORKBOOK = 2**30  # unpacked; a workbook is held in memory whole
 SAVE_AS = "save it as CSV, Excel or Parquet, without compression or a password"
 
@@ -59,7 +62,8 @@ def _open_file(path: Path, expected: Expected, format: TableFormat, problems: Pr
         return _open_parquet(path, expected, format, problems)
     if start.startswith(WORKBOOK_STARTS):
         return _open_workbook(path, expected, format, problems)
-    if any(0 < byte < 9 for byte in start) and not start.startswith((b"\xff\xfe", b"\xfe\xff")):
+    is_utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if MARKUP.match(start) or (any(0 < byte < 9 for byte in start) and not is_utf16):
         raise InputError(f"{path}: is not a table that can be read; {SAVE_AS}")
     return open_delimited(path, expected, format, problems)
 

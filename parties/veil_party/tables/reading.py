@@ -46,6 +46,7 @@ class SiteTable:
     id_name: str | None = None
     repeated: int = 0
     blank: int = 0
+    spanned: dict[str, float] = field(default_factory=dict)  # the share of the bounds' range
 
     @cached_property
     def plain_ids(self) -> list[str]:
@@ -136,13 +137,18 @@ def _encode(scan: Scan, features: Encoding, outcomes: Encoding) -> SiteTable:
     split = len(features.columns)
     low, high = np.array([(column.low, column.high) for column in scan.columns.values()]).T
     clipped, missing = np.zeros((2, len(low)), np.int64)
+    least, greatest = high.copy(), low.copy()
 
     def take(values: Floats) -> None:
         # Most columns have nothing to count, and their least and greatest values show it.
-        for index in np.flatnonzero(~((values.min(0) >= low) & (values.max(0) <= high))):
+        lowest, highest = values.min(0), values.max(0)
+        for index in np.flatnonzero(~((lowest >= low) & (highest <= high))):
             column = values[:, index]
+            lowest[index], highest[index] = np.fmin.reduce(column), np.fmax.reduce(column)
             clipped[index] += np.count_nonzero((column < low[index]) | (column > high[index]))
             missing[index] += np.count_nonzero(np.isnan(column))
+        np.fmin(least, lowest.clip(low, high), out=least)
+        np.fmax(greatest, highest.clip(low, high), out=greatest)
         stores[0].append(features.encode(values[:, :split]))
         stores[1].append(outcomes.encode(values[:, split:]))
 
@@ -157,4 +163,5 @@ def _encode(scan: Scan, features: Encoding, outcomes: Encoding) -> SiteTable:
         id_name=None if rows.ids is None else scan.table.id,
         repeated=rows.left_out,
         blank=rows.blanks.count,
+        spanned=dict(zip(scan.columns, ((greatest - least) / (high - low)).tolist(), strict=True)),
     )

@@ -37,7 +37,12 @@ def find_separator(lines: list[str], expected: Expected) -> str:
     if alike > merits[best][1] and names >= merits[best][0]:
         last = rows[" "][-1]
         all_alike = alike == len(rows[" "])
-        if names > 1 or (all_alike and 3 * sum(map(looks_like_number, last)) >= len(last)):
+        has_quoted_names = '" "' in lines[0]
+        if (
+            names > 1
+            or has_quoted_names
+            or (all_alike and 3 * sum(map(looks_like_number, last)) >= len(last))
+        ):
             return " "
     return best if any(merits[best]) else ","
 

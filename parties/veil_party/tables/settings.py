@@ -55,6 +55,9 @@ class TableFormat(Settings):
     sheet: str | None = None
     row_by_row: bool = False  # no cell may settle how another row's is read
 
+    def overridden_by(self, options: Self) -> Self:
+        return self.model_copy(update=options.model_dump(exclude_defaults=True))
+
 
 AS_DECLARED = ColumnSource()
 AS_FOUND = TableFormat()

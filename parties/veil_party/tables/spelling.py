@@ -9,6 +9,7 @@ from veil_core.columns import category_key
 USUAL_MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "#null!", "\\n"}
     | {"none", "missing", "?", ".", "-", "--", "---", "–", "—"}
+    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#nv"}  # a spreadsheet's error cells
 )
 # Where a number or a date belongs these can mean nothing else; as categories they are answers.
 UNMEASURED = USUAL_MISSING | {"unknown", "not available", "not recorded", "not measured"}

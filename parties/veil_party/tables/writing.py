@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -60,14 +60,14 @@ def _value_cells(column: Column, values: Floats) -> Cells:
 
 
 def write_labels(
-    target: Path | TextIO, table: SiteTable | Values, clusters: Mapping[str, Ints]
+    target: Path | BinaryIO, table: SiteTable | Values, clusters: Mapping[str, Ints]
 ) -> None:
-    """Write CSV: each row's id, or else its number, and then the given columns."""
+    """Write UTF-8 CSV: each row's id, or else its number, and then the given columns."""
     if isinstance(target, Path):
         with replacing(target) as draft, draft.open("wb") as file:
             file.writelines(_label_lines(table, clusters))
     else:
-        target.writelines(part.decode() for part in _label_lines(table, clusters))
+        target.writelines(_label_lines(table, clusters))
 
 
 def _label_lines(table: SiteTable | Values, clusters: Mapping[str, Ints]) -> Iterator[bytes]:
