@@ -10,6 +10,7 @@ from fixtures import blobs, cube_study, table, with_parties
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, Refused
 from veil_core.metrics import agreement
+from veil_core.wire import parse
 from veil_party.gate.accounting import Cost, cost_of
 from veil_party.gate.aligned import AlignedGate, CrossCounts, Nearest
 from veil_party.gate.gate import WHOLE
@@ -19,8 +20,8 @@ from veil_party.site.ledger import Ledger
 from veil_party.site.policy import Policy
 from veil_party.tables import read_table
 from veil_party.vertical.intersection import Blinder
-from veil_party.vertical.joint_counts import MOST_COMBINATIONS, combine
-from veil_party.vertical.messages import Alignment
+from veil_party.vertical.joint_counts import MOST_COMBINATIONS, combine, sharpened
+from veil_party.vertical.messages import Alignment, Blinded
 from veilcluster.direct import DirectStudy
 
 ROWS, TRUTH = blobs(2400, width=6)
@@ -111,6 +112,19 @@ def test_a_lead_cannot_list_a_person_twice(places):
         direct.run()
 
 
+def test_the_check_of_spelling_gives_a_lead_no_second_round_of_guesses():
+    def lie(envelope):
+        if (envelope.step, envelope.recipient) == ("reblind/spelling", "p1"):
+            asked = parse(Blinded, direct.keyrings["p1"].unseal(envelope).body)
+            body = Blinded(points=2 * asked.points).to_bytes()
+            forged = Envelope("p0", "p1", envelope.step, body)
+            direct.members["p1"].handle(direct.keyrings["p0"].seal(forged))
+
+    direct = direct_study(vertical_study(), [PEOPLE[:50], PEOPLE[:50]], lie)
+    with pytest.raises(ProtocolError, match="more spellings"):
+        direct.run()
+
+
 def test_a_restart_gives_a_lead_no_second_round_of_guesses():
     direct = direct_study(vertical_study(), [PEOPLE[:50], PEOPLE[:50]])
     direct.run()
@@ -170,6 +184,15 @@ def test_cross_counts_have_noise_for_a_replaced_person():
     deviation = math.sqrt(2) / math.sqrt(2 * cost_of(vertical_study()).rho * Fraction(1, 2))
     fits = [stats.kstest(noise, stats.norm(0, f * deviation).cdf).pvalue for f in (1, 0.7, 1.3)]
     assert fits[0] > 1e-9 > max(fits[1:])
+
+
+def test_counts_within_the_noise_are_damped_and_clear_ones_are_kept():
+    counts = np.array([[900.0, 20, 0], [30, 500, 0], [0, 0, 0]])
+    damped = sharpened(counts, noise=30)
+    assert damped[0, 1] + damped[1, 0] < 15
+    for axis in (0, 1):
+        np.testing.assert_allclose(damped.sum(axis), counts.sum(axis), atol=10)
+    np.testing.assert_allclose(sharpened(counts, noise=0.5), counts, atol=0.1)
 
 
 def test_combinations_do_not_explode_with_many_parties():

@@ -21,13 +21,13 @@ from veil_party.steps.survey import take_survey
 from veil_party.vertical.messages import OwnCentres
 
 CROSS_SHARE = 0.45  # of a party's ρ, for its tables against the others' reports
-FEWEST_CENTRES, MOST_CENTRES = 6, 32
+CENTRES_PER_CLUSTER, FEWEST_CENTRES, MOST_CENTRES = 1.6, 6, 32
 PEOPLE_PER_PAIR = 25  # fewer to a pair of centres, and the debiased counts are mostly noise
 
 
 def centre_count(study: Study, people: int) -> int:
     """More centres describe a party's columns better, but each report then says less."""
-    wanted = max(FEWEST_CENTRES, round(1.3 * study.clustering.k[1]))
+    wanted = max(FEWEST_CENTRES, round(CENTRES_PER_CLUSTER * study.clustering.k[1]))
     return int(np.clip(math.sqrt(people / PEOPLE_PER_PAIR), 2, min(wanted, MOST_CENTRES)))
 
 

@@ -15,7 +15,7 @@ from veil_party.gate.aligned import cross_scale
 from veil_party.gate.grid import GRID
 from veil_party.gate.noise import lie_chance
 from veil_party.vertical.centres import centre_count, cross_parts
-from veil_party.vertical.joint_counts import Evidence, Pair, channel, combine, debias
+from veil_party.vertical.joint_counts import Evidence, Pair, channel, combine, debias, sharpened
 from veil_party.vertical.messages import CENTRES, CROSS, Ask, OwnCentres, Reports, Tables
 
 
@@ -48,13 +48,13 @@ class Releases:
         places = np.concatenate([self.study.coordinates_of(name) for name in parts])
         return np.concatenate(list(parts.values()), axis=-1)[..., np.argsort(places)]
 
-    def join(self, rng: np.random.Generator | None = None) -> Joined:
+    def join(self, rng: np.random.Generator | None = None, sharp: bool = True) -> Joined:
         """With `rng`, as another run might have: with the noise in counts and centres redrawn."""
         told = channel(self.options, self.lie)
-        pairs = {
-            pair: debias(evidence.redrawn(rng) if rng else evidence, told)
-            for pair, evidence in self.evidence.items()
-        }
+        pairs = {}
+        for pair, evidence in self.evidence.items():
+            counts = debias(evidence.redrawn(rng) if rng else evidence, told)
+            pairs[pair] = sharpened(counts, evidence.count_noise(self.lie)) if sharp else counts
         chosen, shares = combine(pairs, len(self.own))
         parts = {}
         for (name, own), column in zip(self.own.items(), chosen.T, strict=True):

@@ -1,5 +1,6 @@
 """How many people have each combination of the parties' centres, from noisy reports and tables."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from veil_core.arrays import Floats, Ints
 
 MOST_COMBINATIONS = 2000
 REWEIGHTINGS = 2
+FAINT = 2.0  # a count of this many deviations of its noise is halved
+BALANCING_ROUNDS = 20
 Pair = tuple[int, int]
 
 
@@ -20,6 +23,11 @@ class Evidence:
     first_exact: Floats  # the first party's true centres against the second's reports
     second_exact: Floats
     noise: float  # the standard deviation added to each count of the last two
+
+    def count_noise(self, lie: float) -> float:
+        """About the standard deviation of a debiased count. The last two tables decide it."""
+        blind = lie * self.both_reported.mean()
+        return math.sqrt((blind + self.noise**2) / 2) / max(1 - lie, 1e-9)
 
     def redrawn(self, rng: np.random.Generator) -> "Evidence":
         """Tables as another run might have given them."""
@@ -56,6 +64,18 @@ def debias(evidence: Evidence, told: Floats) -> Floats:
         equations = np.vstack([design * precision[:, None], np.ones(options**2)])
         counts, _ = nnls(equations, np.append(seen * precision, people), maxiter=30 * options**2)
     return counts.reshape(options, options)
+
+
+def sharpened(counts: Floats, noise: float) -> Floats:
+    """With the faint pairs damped, and each centre's total kept (Deming and Stephan 1940).
+
+    Noise puts people into pairs that nobody has. Those lie far from every cluster, so even a few
+    pull the centres together.
+    """
+    damped = counts**3 / (counts**2 + (FAINT * noise) ** 2) + 1e-9
+    for axis in (0, 1) * BALANCING_ROUNDS:
+        damped *= (counts.sum(axis, keepdims=True) + 1e-9) / damped.sum(axis, keepdims=True)
+    return np.asarray(damped)
 
 
 def combine(pairs: Mapping[Pair, Floats], parties: int) -> tuple[Ints, Floats]:

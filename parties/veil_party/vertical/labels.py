@@ -5,6 +5,7 @@ import numpy as np
 from veil_core.arrays import Floats, Ints
 from veil_core.findings import Findings, Joining
 from veil_core.kernel import nearest
+from veil_party.vertical.joining import Joined
 from veil_party.vertical.joint_counts import channel
 
 BATCH_PATTERNS = 2048
@@ -33,16 +34,16 @@ def guess_points(findings: Findings, joining: Joining, party: int, known: Ints) 
 
 
 def expected_accuracy(
-    findings: Findings, joining: Joining, party: int, rng: np.random.Generator
+    findings: Findings, joining: Joining, everyone: Joined, party: int, rng: np.random.Generator
 ) -> float:
     """The share of imagined people whom this party would put in their joined centre's cluster."""
-    cloud = findings.cloud
-    people = rng.choice(len(cloud.points), IMAGINED_PEOPLE, p=cloud.weights / cloud.weights.sum())
-    truth = joining.combinations[people]
+    model, weights = findings.model, everyone.weights
+    people = rng.choice(len(weights), IMAGINED_PEOPLE, p=weights / weights.sum())
+    truth = everyone.combinations[people]
     blind = (rng.random(truth.shape) < joining.lie) & (np.arange(truth.shape[1]) != party)
     known = np.where(blind, rng.integers(joining.options, size=truth.shape), truth)
     guessed = _clusters(findings, guess_points(findings, joining, party, known))
-    return float(np.mean(guessed == _clusters(findings, cloud.points[people])))
+    return float(np.mean(guessed == model.nearest(everyone.rows[people], model.centres)))
 
 
 def _clusters(findings: Findings, points: Floats) -> Ints:

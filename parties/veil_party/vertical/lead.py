@@ -109,8 +109,9 @@ def _with_noise_figures(
     joining = Joining(
         combinations=joined.combinations, options=releases.options, lie=releases.lie, accuracy={}
     )
+    everyone = releases.join(sharp=False)  # with the rare pairs, which are the hardest to label
     accuracy = {
-        name: expected_accuracy(findings, joining, party, rng)
+        name: expected_accuracy(findings, joining, everyone, party, rng)
         for party, name in enumerate(study.roster)
     }
     figures = {

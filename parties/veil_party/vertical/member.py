@@ -23,7 +23,7 @@ from veil_party.site.policy import Policy
 from veil_party.tables import SiteTable
 from veil_party.vertical import messages
 from veil_party.vertical.centres import cross_parts, find_own_centres, nearest_query
-from veil_party.vertical.intersection import Blinder, ids_to_match
+from veil_party.vertical.intersection import POINT_BYTES, Blinder, ids_to_match
 from veil_party.vertical.labels import guess_points
 from veil_party.vertical.messages import Alignment, Blinded, OwnCentres, Reports, Tables, Verdict
 
@@ -129,7 +129,11 @@ class VerticalMember(Respondent):
         return self._blinder("spelling").blind([hashlib.sha256(as_written).hexdigest()])[0]
 
     def _reblind_spelling(self, request: bytes) -> Message:
-        return self._blinder("spelling").reblind(parse(Blinded, request))
+        theirs = parse(Blinded, request)
+        # More points would be a second round of guesses, at the ids of a very short order.
+        if len(theirs.points) > POINT_BYTES * (len(self.study.roster) - 1):
+            raise ProtocolError("the lead sent more spellings than there are other parties")
+        return self._blinder("spelling").reblind(theirs)
 
     def _hear_verdict(self, request: bytes) -> Message:
         self._problem = parse(Verdict, request).problem if len(self._rows) else "no_overlap"
