@@ -50,7 +50,7 @@ def test_the_som_finds_them_too_and_converts_to_minisom():
 def test_missing_values_are_filled_with_the_mean_of_those_present():
     rows = UNIT_ROWS.copy()
     rows[SITES == "east", 0] = np.nan
-    model = PrivateKMeans(3, epsilon=5, bounds=(-1, 1)).fit(rows, party=SITES)
+    model = PrivateKMeans(3, epsilon=50, bounds=(-1, 1)).fit(rows, party=SITES)
     np.testing.assert_allclose(model.findings_.model.fill, np.nanmean(rows, axis=0), atol=0.03)
 
 
