@@ -25,5 +25,8 @@ class StudyFailed(VeilError):
 
 def plain_lines(text: str, indent: str = "") -> str:
     """A message may quote another organisation's file, which must not steer the terminal."""
-    letters = (letter if letter.isprintable() or letter == "\n" else " " for letter in text)
-    return "".join(letters).replace("\n", f"\n{indent}")
+    return f"\n{indent}".join(map(without_controls, text.split("\n")))
+
+
+def without_controls(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -8,6 +8,7 @@ from importlib import metadata
 from urllib.parse import urlsplit
 
 from veil_core.envelopes import Envelope
+from veil_core.errors import without_controls
 from veil_protos import relay_pb2 as pb
 
 # gRPC reads these when its first channel or server is made.
@@ -91,7 +92,7 @@ def parcels(label: pb.Label, body: bytes) -> Iterator[pb.Parcel]:
 
 def printable(text: str) -> str:
     """Text from the other side, made safe to show in a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:1000])
+    return without_controls(text[:1000])
 
 
 def listed(names: Sequence[str]) -> str:
