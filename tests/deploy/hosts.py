@@ -32,12 +32,16 @@ class Host:
         )
         assert self._holder.stdout.readline()
         self.pid = self._holder.pid
-        self.namespace = Path(f"/proc/{self.pid}/ns/net").readlink()
+        namespace = Path(f"/proc/{self.pid}/ns/net")
+        self.namespace = namespace.readlink()
+        self._kept = namespace.open("rb")  # or another test's namespace may get its number
 
     def close(self):
         self._holder.communicate()
         for command in self._commands:
             command.wait()
+        with self._kept:
+            assert not self.processes()
 
     def start(self, arguments, cwd=None, environment=None, **options):
         """What it prints goes to `log`."""
@@ -125,7 +129,6 @@ def machines(networks_of):
         for host in hosts.values():
             _give_names(host, hosts)
         yield hosts
-    assert not [left for host in (switch, *hosts.values()) for left in host.processes()]
 
 
 def _plug_in(switch, hosts, networks_of):

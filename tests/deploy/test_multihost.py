@@ -10,7 +10,9 @@ import pytest
 
 from deploy import compose
 from deploy.hosts import PATIENCE, machines, terminate
+from deploy.matrix import LINGER_SECONDS
 from fixtures import blobs
+from network.harness import eventually
 from veil_coordinator.on_ray.nodes import COORDINATOR_PORTS, NODE_PORTS
 
 pytestmark = pytest.mark.multihost
@@ -26,6 +28,10 @@ def await_event(host, command, event):
     while f'"event": "{event}"' not in host.log():
         assert command.poll() is None and time.monotonic() < deadline, host.log()
         time.sleep(0.1)
+
+
+def await_end_of_workers(host):
+    eventually(lambda: not any("ray::" in line for line in host.processes()), LINGER_SECONDS)
 
 
 def has_clustered(host):
@@ -47,6 +53,7 @@ def test_the_compose_consortium_reaches_a_result_on_both_ray_nodes(tmp_path):
         with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as answers:
             assert up("setup", stdin=answers.stdout).wait(PATIENCE) == 0, hosts["setup"].log()
         up("gateway")
+        await_event(hosts["ray-head"], running["ray-head"], "node ready")
         await_event(hosts["coordinator"], up("coordinator"), "engine ready")
         # The worker comes last, as it may on a real cluster.
         up("ray-worker", environment=SHOW_COMPILED_CODE)
@@ -79,7 +86,7 @@ def test_the_compose_consortium_reaches_a_result_on_both_ray_nodes(tmp_path):
         for name in ("coordinator", "ray-worker", "ray-head"):
             terminate(running[name])
             assert running[name].wait(PATIENCE) == 0, hosts[name].log()
-            assert not [line for line in hosts[name].processes() if "ray::" in line]
+            await_end_of_workers(hosts[name])
             assert not list(hosts[name].folder.glob("ray*"))
             assert json.loads(hosts[name].log().splitlines()[-1])["event"] == "stopped"
         assert {name: host.attempts_to_leave() for name, host in hosts.items()} == dict.fromkeys(
@@ -101,8 +108,8 @@ def test_a_rehearsal_needs_only_loopback_and_tries_no_other_address():
         simulate = laptop.start(
             ["veilcluster", "simulate", "table.csv", "-k", "3", "--parties", "2"]
         )
-        listeners = set()
-        while simulate.poll() is None:
+        listeners, deadline = set(), time.monotonic() + PATIENCE
+        while simulate.poll() is None and time.monotonic() < deadline:
             listeners |= laptop.listeners()
             time.sleep(0.1)
         assert simulate.returncode == 0, laptop.log()

@@ -3,13 +3,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from network.harness import Network
+from network.harness import PATIENCE, Network
 from veilcluster.cli import main
 
 
 @pytest.fixture
-def network(tmp_path):
+def network(tmp_path, monkeypatch):
     """Starts a consortium, whose study takes the given sections."""
+    for module in ("route", "enquiries", "grpc_link"):  # a busy machine is no blocked route
+        monkeypatch.setattr(f"veil_party.network.{module}.PROBE_SECONDS", PATIENCE / 4)
     with ExitStack() as stack:
 
         def start(**options):

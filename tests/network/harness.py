@@ -1,9 +1,12 @@
 """A consortium on loopback, with real TLS and gRPC. Its roles are threads, to keep tests quick."""
 
+import socket
+import subprocess
+import sys
 import threading
 import time
-from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
@@ -45,12 +48,26 @@ def in_thread(function, *arguments):
     return future
 
 
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+@contextmanager
+def running(arguments, **options):
+    """A process that ends with the block, where `Popen` alone would wait for it without end."""
+    with subprocess.Popen(arguments, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def eventually(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return value
+
+
+class PowerCut(BaseException):
+    """Ends a party with no chance to say goodbye."""
 
 
 class Network:
@@ -58,15 +75,24 @@ class Network:
         self.folder, self.keys = folder, folder / "keys"
         self.tables = write_tables(folder, names, rows)
         self.study = stage(folder, cube_study(**{"clustering": QUICK} | sections), self.tables)
-        self.address = Address("127.0.0.1", 0)
-        self.news = []
+        self.news, self._parties, self._is_over = [], [], False
         self._new_part = new_part or (lambda study: Job(study, LocalEngine()))
         self._quota = quota
         self._server, self._links = ExitStack(), ExitStack()
+        self.address = Address("127.0.0.1", self._reserve_port())
         self.start()
         for name in names:
             path = self.site_file(name)
             path.write_text(f'coordinator = "{self.address}"\n{path.read_text()}')
+
+    def _reserve_port(self):
+        """No other test gets it while the coordinator is stopped. Only Linux shares it so."""
+        if sys.platform != "linux":
+            return 0
+        holder = self._links.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
 
     def start(self):
         settings = ServerSettings(self.address, self.keys, self.folder / "state", self._quota)
@@ -76,8 +102,17 @@ class Network:
         self._server.close()
 
     def close(self):
-        self._links.close()
+        """A party that is still there would go on dialling, during other tests."""
+        self._is_over = True
         self.stop()
+        left = wait(self._parties, PATIENCE).not_done
+        self._links.close()
+        assert not left
+
+    def _hear(self, news):
+        if self._is_over:
+            raise PowerCut
+        self.news.append(news)
 
     def site_file(self, name):
         return self.folder / f"{name}.site"
@@ -100,7 +135,9 @@ class Network:
     def attend(self, name, **changes):
         """Start a party. The future holds its findings."""
         site = self.site(name, **changes)
-        return in_thread(lambda: attend(site, self.study, lambda step: None, self.news.append)[0])
+        party = in_thread(lambda: attend(site, self.study, lambda step: None, self._hear)[0])
+        self._parties.append(party)
+        return party
 
     def run(self):
         parties = [self.attend(name) for name in self.study.roster]

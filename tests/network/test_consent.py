@@ -93,7 +93,8 @@ def test_a_changed_study_needs_a_new_approval(network, command, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("n\ny\n"))
     status, sheet = command("approve", path, *site)
     assert status == 1
-    assert all(fact in sheet for fact in (read_study(path).hash, "x0, x1, x2", "ε = 1", "74%"))
+    words = " ".join(sheet.split())  # where lines break depends on the table's path
+    assert all(fact in words for fact in (read_study(path).hash, "x0, x1, x2", "ε = 1", "74%"))
     assert not net.ledger("west").is_approved(read_study(path).hash)
     assert command("approve", path, *site)[0] == 0
     assert net.ledger("west").is_approved(read_study(path).hash)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fixtures import cube_study
-from network.harness import PATIENCE, eventually, write_tables
+from network.harness import PATIENCE, eventually, running, write_tables
 from veil_core.errors import InputError, StudyFailed
 from veilcluster.rehearsal.processes import run_study
 
@@ -19,11 +18,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 
 PAIR = ("north", "south")
 PAUSED_REHEARSAL = """
-import sys, time
+import signal, sys, time
 from pathlib import Path
 from veil_core.study import read_study
 from veilcluster.rehearsal.processes import run_study
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 folder = Path(sys.argv[1])
 tables = {path.stem: path for path in folder.glob("*.csv")}
 run_study(read_study(folder / "study.toml"), tables, folder / "out", lambda step: time.sleep(600))
@@ -102,7 +102,8 @@ def test_a_killed_party_is_named(tmp_path, scratch):
     def kill_south(step):
         for pid, command in descendants(os.getpid()).items():
             if "\0south\0" in command:
-                os.kill(pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):  # an earlier step has killed it
+                    os.kill(pid, signal.SIGKILL)
 
     with pytest.raises(StudyFailed, match="`south` ended by signal 9"):
         run_study(cube_study(), write_tables(tmp_path, PAIR), tmp_path / "out", kill_south)
@@ -114,11 +115,8 @@ def test_an_interrupted_rehearsal(tmp_path, scratch, how):
     write_tables(tmp_path, ("north",))
     (tmp_path / "study.toml").write_text(cube_study().to_toml())
     arguments = [sys.executable, "-c", PAUSED_REHEARSAL, tmp_path]
-    with subprocess.Popen(arguments) as parent:
-        try:
-            eventually(lambda: has_ray(descendants(parent.pid)))
-            processes = descendants(parent.pid)
-        finally:
-            parent.send_signal(how)
+    with running(arguments) as parent:
+        processes = eventually(lambda: has_ray(found := descendants(parent.pid)) and found)
+        parent.send_signal(how)
         parent.wait(PATIENCE)
     eventually(lambda: not any(map(alive, processes)) and not list(scratch.iterdir()))

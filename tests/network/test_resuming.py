@@ -7,7 +7,8 @@ import time
 import numpy as np
 import pytest
 
-from network.harness import NAMES, PATIENCE, eventually
+from network.harness import NAMES, PATIENCE, PowerCut, eventually
+from veil_coordinator.relay.logs import logger
 from veil_core import transport
 from veil_core.envelopes import COORDINATOR, Envelope
 from veil_core.errors import InputError, ProtocolError, StudyFailed
@@ -17,10 +18,8 @@ from veil_party.network.grpc_link import GrpcLink, Halted
 from veil_protos import relay_pb2 as pb
 
 AN_HOUR = {"deadline_hours": 1}
-
-
-class PowerCut(BaseException):
-    """Ends a party with no chance to say goodbye."""
+# The total of the clusters' sizes then has a standard deviation of about 20; at ε = 1 it is 135.
+FAINT_NOISE = {"epsilon": 8}
 
 
 @pytest.fixture
@@ -78,7 +77,7 @@ def assert_charged_and_sent_once(net, names=NAMES):
     [("west", "points/0"), ("south", "shift"), ("north", "cluster"), ("west", "finish")],
 )
 def test_a_restarted_party_resends_the_same_bytes_and_pays_once(network, cut_power, name, step):
-    net = network()
+    net = network(privacy=FAINT_NOISE)
     cut_power(name, step)
     parties = {each: net.attend(each) for each in NAMES}
     assert isinstance(parties[name].exception(PATIENCE), PowerCut)
@@ -132,7 +131,7 @@ def test_a_site_that_stays_away_is_named_and_nobody_has_paid(network, pass_deadl
 
 
 def test_a_study_that_allows_it_starts_without_a_site_and_names_it(network, pass_deadline):
-    net = network(attendance=AN_HOUR | {"may_miss": 1})
+    net = network(attendance=AN_HOUR | {"may_miss": 1}, privacy=FAINT_NOISE)
     early = [net.attend("north"), net.attend("south")]
     pass_deadline(net, "west")
     assert [party.result(PATIENCE).absent for party in early] == [("west",)] * 2
@@ -147,7 +146,7 @@ def test_a_study_that_allows_it_starts_without_a_site_and_names_it(network, pass
 def test_a_study_that_allows_it_finishes_without_a_lost_site(
     network, cut_power, pass_deadline, step
 ):
-    net = network(attendance=AN_HOUR | {"may_miss": 1})
+    net = network(attendance=AN_HOUR | {"may_miss": 1}, privacy=FAINT_NOISE)
     cut_power("west", step)
     north, _, west = map(net.attend, NAMES)
     west.exception(PATIENCE)
@@ -219,14 +218,14 @@ def test_only_a_code_leaves_a_site_that_fails(network, monkeypatch, caplog):
     assert "`west` stopped: it met a fault of its own" in str(north)
     stored = b"".join(path.read_bytes() for path in (net.folder / "state").iterdir())
     assert "CANARY" not in f"{north} {south} {net.status()} {caplog.text} {stored}"
-    assert "halted" in {json.loads(record.message)["event"] for record in caplog.records}
+    events = [json.loads(record.message) for record in caplog.records if record.name == logger.name]
+    assert "halted" in {event["event"] for event in events}
 
 
 def test_twelve_parties_finish_under_secure_aggregation(network):
     names = [f"site-{number}" for number in range(12)]
-    findings = network(
-        names=names, rows=250, privacy={"masking": "joint", "honest_parties": 12}
-    ).run()
+    privacy = FAINT_NOISE | {"masking": "joint", "honest_parties": 12}
+    findings = network(names=names, rows=250, privacy=privacy).run()
     assert len({found.to_bytes() for found in findings}) == 1
     assert np.sort(findings[0].sizes) == pytest.approx([1000] * 3, abs=400)
 

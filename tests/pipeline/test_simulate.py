@@ -60,13 +60,13 @@ def test_one_table_is_dealt_and_each_row_labelled_as_predict_does(tmp_path):
 def test_two_tables_are_joined_on_their_ids(tmp_path):
     PEOPLE[["id", "x0", "x1"]].assign(kind=TRUTH)[:2800].to_csv(tmp_path / "bank.csv", index=False)
     PEOPLE[["x2", "id", "x3"]][:199:-1].to_csv(tmp_path / "insurer.csv", index=False)
-    options = "--vertical --id id --label kind -k 3 --epsilon 6"
+    options = "--vertical --id id --label kind -k 3 --epsilon 12"
     out, result = results(tmp_path, "simulate bank.csv insurer.csv", options)
     assert result["kmeans"]["adjusted_rand"] > 0.95
     labels = labels_in(out)
     assert labels["bank"]["id"].tolist() == PEOPLE["id"][200:2800].tolist()
     assert labels["insurer"]["id"].tolist() == labels["bank"]["id"].tolist()[::-1]
-    assert agreement(labels["bank"]["cluster"].to_numpy(), TRUTH[200:2800]).adjusted_rand > 0.6
+    assert agreement(labels["bank"]["cluster"].to_numpy(), TRUTH[200:2800]).adjusted_rand > 0.7
 
 
 @pytest.mark.parametrize(
