@@ -37,8 +37,9 @@ def remove_abandoned_drafts(parent: Path) -> None:
     for lock in parent.glob(f"{_DRAFT}*/{_LOCK}"):
         with suppress(OSError, sqlite3.Error):
             if (lock.parent / _FILES).exists():
+                # The files go first: without their lock, they would pass for live ones for good.
                 with _locked(lock):
-                    (lock.parent / _FILES).stat()  # its owner may have finished meanwhile
+                    shutil.rmtree(lock.parent / _FILES)  # fails if its owner has just finished
                 shutil.rmtree(lock.parent)
 
 

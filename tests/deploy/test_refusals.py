@@ -1,13 +1,17 @@
 """What the Ray commands refuse before they start anything, and drafts that a kill leaves behind."""
 
+import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
+from network.harness import PATIENCE, running
 from veil_coordinator.on_ray import nodes as ray_nodes
 from veil_coordinator.on_ray.nodes import coordinator_node, head_node, worker_node
 from veil_core.envelopes import COORDINATOR
@@ -56,10 +60,10 @@ def test_a_coordinator_that_awaits_its_ray_head_stops_when_told(held_port, tmp_p
     create_authority(tmp_path).sign([request_certificate(tmp_path, COORDINATOR, ("127.0.0.1",))])
     options = ["--listen", "127.0.0.1:0", "--keys", ".", "--ray", f"127.0.0.1:{held_port}"]
     command = [sys.executable, "-c", "from veilcluster.cli import main; main()", "coordinator"]
-    with subprocess.Popen([*command, *options], cwd=tmp_path, stderr=subprocess.PIPE) as process:
+    with running([*command, *options], cwd=tmp_path, stderr=subprocess.PIPE) as process:
         assert any(b"waiting for the Ray head" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 0  # had it waited on, it would have failed to reach the head
+        assert process.wait(PATIENCE) == 0  # had it waited on, it would have failed to reach it
 
 
 def test_a_killed_writers_draft_is_removed_and_a_live_ones_is_not(tmp_path):
@@ -78,6 +82,30 @@ with veil_core.files.replacing(pathlib.Path("labels.csv")) as draft:
     assert {path.name for path in tmp_path.iterdir()} == {".draft-of-the-user", "other.txt"}
 
 
+def test_a_clean_up_that_is_cut_short_is_finished_by_the_next(tmp_path, monkeypatch):
+    with drafting(tmp_path) as live:
+        (live / "labels.csv").touch()
+        abandoned = shutil.copytree(live.parent, tmp_path / ".draft-abandoned")
+    unlink, scandir = os.unlink, os.scandir
+
+    def die_at_the_labels(name, **options):
+        if name == "labels.csv":
+            raise KeyboardInterrupt
+        unlink(name, **options)
+
+    @contextmanager
+    def lock_first(folder):
+        with scandir(folder) as entries:
+            yield sorted(entries, key=lambda entry: entry.is_dir())
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "unlink", die_at_the_labels)
+        patch.setattr(os, "scandir", lock_first)
+        write_text(tmp_path / "other.txt", "")
+    write_text(tmp_path / "other.txt", "")
+    assert not abandoned.exists()
+
+
 def test_writers_that_share_a_folder_do_not_disturb_each_other(tmp_path):
     write = """
 import pathlib, sys, veil_core.files
@@ -88,5 +116,5 @@ for turn in range(500):
     folder.mkdir()
     names = ["north.csv", "south.csv", "east.csv", "west.csv"]
     writers = [subprocess.Popen([sys.executable, "-c", write, name], cwd=folder) for name in names]
-    assert [writer.wait() for writer in writers] == [0] * len(names)
+    assert [writer.wait(PATIENCE) for writer in writers] == [0] * len(names)
     assert {path.name: path.read_text() for path in folder.iterdir()} == dict.fromkeys(names, "499")

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -61,7 +60,7 @@ class _Child:
         arguments = [name, folder] if name == COORDINATOR else ["party", folder, name, out]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", role.__name__, *map(str, arguments)],
+                [*role.COMMAND, *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

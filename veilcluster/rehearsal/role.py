@@ -21,6 +21,8 @@ from veil_core.envelopes import COORDINATOR
 from veil_core.errors import VeilError
 from veil_core.files import replacing
 
+COMMAND = (sys.executable, "-P", "-m", "veilcluster.rehearsal.role")
+ORPHAN = "orphan"  # what a role becomes when its parent has gone
 FOLDER_PREFIX = "veil-"
 NO_QUOTA = 2**62
 
@@ -93,6 +95,11 @@ def _session_members(leader: int) -> set[int]:
 def _watch_parent(folder: Path, address: Future[str]) -> None:
     while line := os.read(sys.stdin.fileno(), 4096):
         address.set_result(line.decode())
+    # This ends the role's other threads, which would go on writing into the folder.
+    os.execv(sys.executable, [*COMMAND, ORPHAN, folder])
+
+
+def _tidy_up(folder: Path) -> None:
     end_session(os.getpid())
     if folder.name.startswith(FOLDER_PREFIX):
         shutil.rmtree(folder, ignore_errors=True)
@@ -101,6 +108,9 @@ def _watch_parent(folder: Path, address: Future[str]) -> None:
 
 def main(role: str, place: str, name: str = "", out: str = "") -> None:
     folder = Path(place)
+    if role == ORPHAN:
+        _tidy_up(folder)
+        return
     address: Future[str] = Future()
     threading.Thread(target=_watch_parent, args=(folder, address), daemon=True).start()
     if role == COORDINATOR:

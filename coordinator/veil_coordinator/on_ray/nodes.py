@@ -70,9 +70,10 @@ def keep_running(starting: AbstractContextManager[Node]) -> None:
     with starting as node:
         cpus = node.get_resource_and_label_spec().num_cpus
         log("node ready", address=node.node_ip_address, head=node.gcs_address, cpus=cpus)
-        while not stop.wait(1):
+        while not stop.is_set():  # `wait` takes a lock, on which the signal's handler could hang
             if dead := [kind for kind, _ in node.dead_processes()]:
                 raise StudyFailed(f"Ray's {dead[0]} has ended, as it does when the head is lost")
+            time.sleep(0.2)
     log("stopped")
 
 
