@@ -119,6 +119,8 @@ def test_a_misread_table_is_not_passed_on_as_needing_no_hiding(baskets, sensitiv
 def test_one_rare_secret_among_plain_lines_raises_no_doubt():
     hide(lines(BASKETS), sensitive="tea milk\nmilk café")
     assert written() == lines(HIDDEN)
+    assert "Nothing needed hiding" in hide(lines(BASKETS), sensitive="milk café")
+    assert written() == lines(BASKETS)
 
 
 @pytest.mark.parametrize(

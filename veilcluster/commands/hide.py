@@ -77,8 +77,7 @@ def hide(
             "table is one item"
         )
     # A table that was misread gives itemsets no support, and would be passed on with them in it.
-    doubtful = report.already_hidden >= (1 if source.rectangular else report.sensitive)
-    if doubtful and not (lines or columns):
+    if source.like_rows and report.already_hidden and not (lines or columns):
         raise InputError(
             f"{baskets}: read as {report.score.transactions:,} transactions, it leaves "
             f"{report.already_hidden:,} of {report.sensitive:,} sensitive itemsets with no need of "

@@ -38,9 +38,8 @@ LEAST_SEPARATED = 0.1
 _NUMBER = r"[ _-]?(id|no|nr|number|name|code)?"
 TRANSACTION_NAME = re.compile(rf"t?id|(transaction|basket|order|invoice|receipt|visit){_NUMBER}")
 ITEM_NAME = re.compile(rf"(item|product|article){_NUMBER}")
-NOTE = re.compile(
-    r"[#%]+\s|@(CONVERTED_FROM_|ITEM=)|sep="
-)  # comments, and SPMF's and Excel's lines
+# Comments, and the lines that SPMF and Excel add.
+NOTE = re.compile(r"[#%]+\s|@(CONVERTED_FROM_|ITEM=)|sep=")
 _FORMULA, _ESCAPED_FORMULA = re.compile(FORMULA), re.compile(f"^'(?={FORMULA[1:]})")
 SAY_WHICH = (
     "for a table of transaction and item, give it a header and name those two columns with "
@@ -55,7 +54,8 @@ class BasketFile:
     # Only for a table of transaction and item: the two columns' names, and each transaction's id.
     columns: tuple[str, str] | None = None
     ids: Sequence[str] = ()
-    rectangular: bool = False  # lines that are equally long, as a table's would be
+    # Whether each transaction could be one row of a table that was misread.
+    like_rows: bool = False
 
     def write(self, path: Path, entries: Ints) -> None:
         """Write these entries in the layout that they were read in."""
@@ -116,7 +116,7 @@ def read_baskets(
         )
     if not one_a_line and _resembles_table(transactions, separator):
         raise InputError(f"{path}: may be a table and not one transaction a line; {SAY_WHICH}")
-    return BasketFile(Baskets.of(transactions), separator, rectangular=_width(transactions) > 1)
+    return BasketFile(Baskets.of(transactions), separator, like_rows=_width(transactions) > 1)
 
 
 def read_sensitive(path: Path, baskets: Baskets) -> list[Itemset]:
@@ -263,4 +263,5 @@ def _read_pairs(
                 f"{path}: the transactions {quoted(twin)} and {quoted(transaction)} may be one; "
                 "spell them alike, or rename one"
             )
-    return BasketFile(Baskets(items, np.array(rows)), ",", columns, list(row_of))
+    baskets = Baskets(items, np.array(rows))
+    return BasketFile(baskets, ",", columns, list(row_of), like_rows=len(row_of) == len(items))
