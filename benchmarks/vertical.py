@@ -20,8 +20,8 @@ from veil_core.study import Study
 from veil_party.tables import read_table
 from veilcluster.direct import DirectStudy
 
-TUNED = ("wifi", "pendigits", "dry_bean", "htru2")
-HELD_OUT = ("letter", "adult", "segment", "s1")
+MAIN = ("wifi", "pendigits", "dry_bean", "htru2")
+FURTHER = ("letter", "adult", "segment", "s1")
 MOST_ROWS = 20_000
 IDS = 100_000
 
@@ -84,7 +84,7 @@ def main(folder: str | None = None) -> None:
     if folder is None:
         print(f"Two parties of {IDS:,} ids, the whole study: {whole_study_seconds():.0f} s")
         return
-    cases = [(name, 2, 10) for name in TUNED] + [(name, 2, 3) for name in HELD_OUT]
+    cases = [(name, 2, 10) for name in MAIN] + [(name, 2, 3) for name in FURTHER]
     print("| Table | Parties | Cost above plain | Adjusted Rand | Labels right | Stated |")
     for name, parties, runs in [*cases, ("dry_bean", 3, 3), ("pendigits", 3, 3)]:
         print(accuracy(Path(folder, f"{name}.csv"), parties, runs), flush=True)
