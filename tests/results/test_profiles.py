@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fixtures import NO_NOISE, blobs, cube_study, table
+from fixtures import NO_NOISE, blobs, cube_study, dealt, table
 from seeded import seeded
 from veilcluster.direct import DirectStudy
 from veilcluster.report.profiles import feature_profiles, hallmarks, outcome_profiles, sizes
@@ -65,6 +65,48 @@ def test_without_noise_profiles_are_the_plain_means(standardise):
     for pairs in trial(0, privacy=NO_NOISE, clustering={"standardise": standardise}).values():
         for found, truth in pairs:
             np.testing.assert_allclose(found.value, truth, rtol=1e-3, atol=1e-3)
+
+
+def test_rare_categories_are_not_pulled_away_from_tight_clusters():
+    rng, (rows, _) = np.random.default_rng(0), blobs(30_000)
+    columns = {"rare": ["no", "yes"], "usual": ["no", "yes"], "ward": ["a", "b", "c"]}
+    columns = {name: {"categories": words} for name, words in columns.items()}
+    study = cube_study(columns=columns, clustering={"algorithms": ["kmeans"]})
+    chances = ([0.97, 0.03], [0.02, 0.98], [0.96, 0.03, 0.01])
+    values = np.column_stack([rows, *(rng.choice(len(p), len(rows), p=p) for p in chances)])
+    encoded = study.encoding.encode(values)
+    findings = DirectStudy(study, dealt(encoded)).run()
+    labels = findings.model.labels(encoded)["cluster"]
+    means = study.encoding.decode(np.array([encoded[labels == c].mean(axis=0) for c in range(3)]))
+    found = [profile.by_cluster for profile in feature_profiles(findings)]
+    assert np.mean(np.abs(errors(list(zip(found, means.T, strict=True))[3:])) <= 1) >= 0.8
+
+
+def test_the_shares_of_a_column_make_a_whole():
+    rng, words = np.random.default_rng(0), {"categories": list("abcde")}
+    columns = {"ward": words | {"weight": 0.3}, "fate": words | {"role": "outcome"}}
+    study = cube_study(k=2, columns=columns, clustering={"algorithms": ["kmeans"]})
+    values = np.column_stack([blobs(1500, k=2)[0], rng.integers(5, size=1500)])
+    rows = table(study.encoding.encode(values), study.outcome_encoding.encode(values[:, 3:]))
+    findings = DirectStudy(study, {"north": rows}).run()
+    for shares in (feature_profiles(findings)[3:], outcome_profiles(study, findings)):
+        np.testing.assert_allclose(sum(share.by_cluster.value for share in shares), 1, atol=1e-4)
+        assert sum(share.overall for share in shares) == pytest.approx(1, abs=1e-4)
+
+
+def test_the_figure_for_all_rows_counts_those_that_have_a_value():
+    rng, (rows, truth) = np.random.default_rng(0), blobs(9000)
+    lacking = (truth == 2) & (rng.random(len(rows)) < 0.8)
+    marker = np.where(lacking, np.nan, np.where(truth == 2, 0.5, -0.5))[:, None]
+    columns = {
+        "x3": {"bounds": [-1, 1], "weight": 0.2},
+        "y": {"bounds": [-1, 1], "role": "outcome"},
+    }
+    study = cube_study(columns=columns, clustering={"algorithms": ["kmeans"]})
+    study = study.changed(privacy={"epsilon": 4})
+    findings = DirectStudy(study, {"north": table(np.hstack([rows, 0.2 * marker]), marker)}).run()
+    for profile in (feature_profiles(findings)[3], *outcome_profiles(study, findings)):
+        assert profile.overall == pytest.approx(np.nanmean(marker), abs=0.08)
 
 
 def test_profiles_are_in_real_units(finished):

@@ -6,7 +6,7 @@ says nothing of sampling: these rows are the population.
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import timedelta
 from functools import cached_property
 
@@ -17,12 +17,14 @@ from veil_core.columns import EPOCH, Column
 from veil_core.encoding import Encoding
 from veil_core.findings import Findings, Totals
 from veil_core.study import Study
+from veilcluster.report.rare_categories import unpulled
 
 Z = 1.959964
 # How far shrinkage and filled-in values may leave a centre or a size from the truth: in a
 # coordinate's typical deviations, and as a share of the size.
 CENTRE_BIAS = 0.25
 SIZE_BIAS = 0.05
+HALVINGS = 26  # of a bisection, for the seven digits of the downloads
 STANDS_OUT = 0.4  # typical deviations from the overall mean
 
 
@@ -83,9 +85,8 @@ def sizes(findings: Findings) -> Estimates:
     if described is None:
         return Estimates(fitted, np.zeros(len(fitted)), np.full(len(fitted), findings.rows))
     counts, noise = described.sizes, described.size_noise
-    if (
-        not findings.absent
-    ):  # the total was counted too, and least squares shares out the difference
+    if not findings.absent:
+        # The total was counted too, and least squares shares out the difference.
         part = noise**2 / (len(counts) * noise**2 + findings.rows_noise**2)
         counts, noise = counts + part * (findings.rows - counts.sum()), noise * math.sqrt(1 - part)
     doubt = np.hypot(findings.size_noise, SIZE_BIAS * findings.rows / len(fitted))
@@ -104,16 +105,18 @@ def shares(findings: Findings) -> Floats:
 def feature_profiles(findings: Findings) -> list[Profile]:
     model, encoding = findings.model, findings.model.encoding
     deviation = findings.spread / math.sqrt(len(encoding.columns)) / model.scales
-    if findings.description is None:
+    if (described := findings.description) is None:
         low, high = (np.broadcast_to(end, model.centres.shape) for end in encoding.box)
         means = Estimates(model.centres, low, high)
+        overall: Floats = shares(findings) @ means.value
     else:
         doubt = np.hypot(findings.centre_noise, CENTRE_BIAS * deviation)
-        means = _means(findings.description.totals, encoding, doubt)
-    overall = shares(findings) @ means.value
+        pulled = astuple(_means(described.totals, encoding, doubt))
+        means = _adding_up(Estimates(*(unpulled(x, model, described) for x in pulled)), encoding)
+        overall = _overall(findings, described.totals, encoding, means)
     contrast = (means.value - overall) / deviation
     sure = np.abs(contrast) > STANDS_OUT * encoding.weights
-    if findings.description is None:
+    if described is None:
         sure &= np.abs(means.value - overall) > Z * findings.centre_noise
     else:
         sure &= (means.low > overall) | (means.high < overall)
@@ -123,9 +126,10 @@ def feature_profiles(findings: Findings) -> list[Profile]:
 def outcome_profiles(study: Study, findings: Findings) -> list[Profile]:
     if findings.outcomes is None:
         return []
-    means = _means(findings.outcomes, study.outcome_encoding, None)
-    overall = shares(findings) @ means.value
-    return list(_profiles(study.outcome_encoding, means, overall, np.zeros(means.value.shape)))
+    encoding = study.outcome_encoding
+    means = _adding_up(_means(findings.outcomes, encoding, None), encoding)
+    overall = _overall(findings, findings.outcomes, encoding, means)
+    return list(_profiles(encoding, means, overall, np.zeros(means.value.shape)))
 
 
 def hallmarks(profiles: list[Profile], cluster: int, most: int = 3) -> list[str]:
@@ -182,6 +186,33 @@ def _means(totals: Totals, encoding: Encoding, doubt: Floats | None) -> Estimate
     if doubt is not None:
         value = _blend(totals.guesses, doubt, value, totals.sum_noise / counts)
     return Estimates(np.clip(value, low, high), low, high)
+
+
+def _adding_up(means: Estimates, encoding: Encoding) -> Estimates:
+    """Move a column's shares alike, as far as their intervals allow, until they make 100%."""
+    value = means.value.copy()
+    for name, span in encoding.spans.items():
+        if encoding.columns[name].kind == "categorical":
+            whole, shift = encoding.box[1][span.start], np.zeros((len(value), 1))
+            for step in whole / 2.0 ** np.arange(1, HALVINGS):
+                moved = np.clip(value[:, span] + shift, means.low[:, span], means.high[:, span])
+                shift += step * np.sign(whole - moved.sum(axis=1, keepdims=True))
+            value[:, span] = moved
+    return Estimates(value, means.low, means.high)
+
+
+def _overall(findings: Findings, totals: Totals, encoding: Encoding, means: Estimates) -> Floats:
+    """The mean of all rows that have a value: a cluster that often lacks it counts for less.
+
+    Counts that differ from the clusters' shares only by their noise are drawn back to those.
+    """
+    even = np.outer(shares(findings), np.maximum(totals.counts.sum(axis=0), 1))
+    uneven = totals.counts - even
+    # The mean of a chi-square, and two deviations.
+    by_chance = (len(even) + math.sqrt(8 * len(even))) * totals.count_noise**2
+    trust = np.maximum(1 - by_chance / np.maximum((uneven**2).sum(axis=0), 1e-9), 0)
+    counts = np.maximum(even + trust * uneven, 1e-9)[:, encoding.owners]
+    return np.asarray(np.average(means.value, axis=0, weights=counts))
 
 
 def _blend(first: Floats, first_error: Floats, second: Floats, error: Floats | float) -> Floats:
