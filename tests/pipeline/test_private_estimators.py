@@ -16,6 +16,9 @@ LOW, HIGH = np.array([0, -5, 1000, 0]), np.array([100, 5, 1001, 1e-3])
 X = LOW + (UNIT_ROWS + 1) / 2 * (HIGH - LOW)
 SITES = np.array(["north", "south", "east"])[np.arange(len(X)) % 3]
 
+# Many of these tables are drowned on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 
 @pytest.mark.usefixtures("seeded_noise")
 @pytest.mark.parametrize(
@@ -72,6 +75,16 @@ def test_any_epsilon_gives_centres_within_the_bounds(epsilon, masking):
 def test_degenerate_tables_never_make_a_study_fail(rows, epsilon):
     assert PrivateKMeans(4, epsilon=epsilon, bounds=(-1, 1)).fit(rows).labels_.shape == (len(rows),)
     assert np.isfinite(PrivateSOM((3, 3), epsilon=epsilon, bounds=(-1, 1)).fit(rows).weights_).all()
+
+
+@pytest.mark.usefixtures("seeded_noise")
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_fit_warns_of_what_a_report_would():
+    PrivateKMeans(3, bounds=(-1, 1)).fit(UNIT_ROWS, party=SITES)
+    with pytest.warns(UserWarning, match="Noise has drowned"):
+        PrivateKMeans(4, epsilon=0.02, bounds=(-1, 1)).fit(blobs(150, width=10, k=4)[0])
+    with pytest.warns(UserWarning, match="No clear structure"):
+        PrivateKMeans("1-3", bounds=(-1, 1)).fit(UNIT_ROWS[TRUTH == 0])
 
 
 def test_every_fit_draws_fresh_noise():

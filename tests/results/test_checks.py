@@ -32,6 +32,52 @@ def test_clusters_that_are_the_sites_are_called_so():
     assert "follow the sites" in verdicts(direct.study, findings)[0].headline
 
 
+def warnings_of(study, tables):
+    direct = DirectStudy(study.changed(clustering={"algorithms": ["kmeans"]}), tables)
+    return [f"{found.headline} {found.detail}" for found in verdicts(direct.study, direct.run())]
+
+
+def test_one_site_with_other_units_is_named_among_several():
+    rows = blobs(10_000, deviation=0.03)[0] / 3
+    rows[4::5, 0] += 0.7
+    (warning,) = warnings_of(cube_study(k=4), dealt(rows, 5))
+    assert warning.startswith("A site has clusters to itself. Most rows of site-4 are")
+
+
+def test_a_very_large_site_is_not_said_to_stand_apart():
+    rows = blobs(20_000)[0]
+    assert not warnings_of(cube_study(), {"big": table(rows[1000:]), "small": table(rows[:1000])})
+
+
+@pytest.mark.parametrize(("kinds", "ordered"), [(2, False), (3, False), (3, True)])
+def test_clusters_that_are_only_a_columns_categories_are_called_so(kinds, ordered):
+    rng, column = np.random.default_rng(0), {"categories": list("abc"[:kinds]), "ordered": ordered}
+    study = cube_study(k="2-4", columns={"ward": column})
+    values = np.column_stack([rng.normal(0, 0.2, (6000, 3)), rng.integers(kinds, size=6000)])
+    (warning,) = warnings_of(study, dealt(study.encoding.encode(values)))
+    assert warning.startswith("Some clusters differ only by a category. They are divided by ward,")
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "gap", "bent"), [(2, 1.4, True), (8, 0.2, True), (40, 1.4, False)]
+)
+def test_masked_rows_that_may_be_steadily_wrong_get_a_warning(epsilon, gap, bent):
+    centres = np.array([[-0.7, 0], [0.7, -gap / 2], [0.7, gap / 2]])
+    rows = np.random.default_rng(0).normal(np.repeat(centres, 1000, axis=0), 0.03)
+    study = cube_study(2, privacy={"masking": "rows", "epsilon": epsilon})
+    found = warnings_of(study, {"north": table(rows)})
+    assert any("may have bent" in warning for warning in found) == bent
+
+
+def test_a_k_at_the_end_of_its_range_is_pointed_out(finished):
+    study, findings, _ = finished
+    assert "end of the range" not in study_page(study, findings, None)
+    ks, silhouettes = findings.structure.ks[:2], findings.structure.silhouettes[:2]
+    cut = findings.structure.model_copy(update={"ks": ks, "silhouettes": silhouettes})
+    page = study_page(study, findings.model_copy(update={"structure": cut}), None)
+    assert "end of the range" in page
+
+
 def test_sites_cannot_be_compared_when_their_groups_grew_together():
     study = cube_study(clustering=SMALL_MAP, privacy={"masking": "joint", "honest_parties": 2})
     checks = DirectStudy(study, dealt(blobs(3000)[0])).run().checks

@@ -1,5 +1,6 @@
 """K-means and a SOM with differential privacy, by the protocol that the commands run."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,11 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from veil_core.arrays import Floats, Ints
 from veil_core.errors import InputError
+from veil_core.findings import Findings
 from veil_core.settings import validated
 from veil_core.study import Masking, Study
+from veil_party.estimation.checks import check
 from veil_party.gate.queries import Batch
 from veilcluster.direct import DirectStudy
 from veilcluster.estimators.mixins import CentresMixin, MapMixin
+from veilcluster.report.verdicts import verdicts
 
 Bounds = tuple[ArrayLike, ArrayLike]
 
@@ -37,13 +41,15 @@ class _PrivateEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _run_study(self, X: ArrayLike, party: ArrayLike | None, **clustering: Any) -> Floats:
-        """Set `findings_`, and return the encoded rows."""
+    def _run_study(
+        self, X: ArrayLike, party: ArrayLike | None, **clustering: Any
+    ) -> tuple[Study, Floats]:
+        """Set `findings_`, and return the study and the encoded rows."""
         values = self._checked(X, reset=True)
         study = self._study(values.shape[1], clustering)
         rows = study.encoding.encode(values)
-        self.findings_ = DirectStudy(study, _deal(rows, party)).run()
-        return rows
+        self.findings_: Findings = DirectStudy(study, _deal(rows, party)).run()
+        return study, rows
 
     def _study(self, width: int, clustering: dict[str, Any]) -> Study:
         names = list(getattr(self, "feature_names_in_", (f"x{index}" for index in range(width))))
@@ -109,11 +115,19 @@ class PrivateKMeans(CentresMixin, _PrivateEstimator):
         """`party` names the site of each row; without it there is one site."""
         if self.n_clusters is None:
             raise InputError('n_clusters has no default: give a number, or a range such as "2-8"')
-        rows = self._run_study(X, party, k=_plain(self.n_clusters))
+        study, rows = self._run_study(X, party, k=_plain(self.n_clusters))
         model = self.findings_.model
         self.cluster_centers_ = model.encoding.decode(model.centres)
         self.labels_ = model.nearest(rows, model.centres)
+        self._warn_of_doubts(study)
         return self
+
+    def _warn_of_doubts(self, study: Study) -> None:
+        """What a report would say first. The checks read released figures only."""
+        checks = check(self.findings_, np.random.default_rng(study.seed))
+        self.findings_ = self.findings_.model_copy(update={"checks": checks})
+        for verdict in verdicts(study, self.findings_):
+            warnings.warn(f"{verdict.headline} {verdict.detail}", stacklevel=3)
 
     def predict(self, X: ArrayLike) -> Ints:
         rows, model = self._encoded(X), self.findings_.model
@@ -164,7 +178,7 @@ class PrivateSOM(MapMixin, _PrivateEstimator):
         """`party` names the site of each row; without it there is one site."""
         units, merged = int(np.prod(self.shape)), self.n_clusters is not None
         k = _plain(self.n_clusters) if merged else max(1, units // self._UNITS_PER_CLUSTER)
-        rows = self._run_study(X, party, k=k, som=_plain(self.shape))
+        _, rows = self._run_study(X, party, k=k, som=_plain(self.shape))
         model = self.findings_.model
         assert model.map is not None
         self.weights_ = model.encoding.decode(model.map.units).reshape(*model.map.shape, -1)

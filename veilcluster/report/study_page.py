@@ -12,7 +12,7 @@ from veil_core.findings import Findings
 from veil_core.kernel import nearest
 from veil_core.model import Map
 from veil_core.som import u_matrix
-from veil_core.structure import thinned
+from veil_core.structure import SMALLEST_ISLAND, thinned
 from veil_core.study import Study
 from veil_party.gate.accounting import cost_of
 from veilcluster.rehearsal.comparison import Comparison
@@ -57,6 +57,7 @@ def study_page(study: Study, findings: Findings, comparison: Comparison | None) 
         plane=_plane(findings),
         som=model.map and _som(findings, model.map, features),
         k_curve=_k_curve(findings),
+        smallest_island=SMALLEST_ISLAND,
         swarm_curve=_swarm_curve(findings),
         fates=fates(study, findings),
         spending=_spending(findings),

@@ -4,12 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from veil_core.arrays import Floats
 from veil_core.findings import Findings
+from veil_core.structure import SMALLEST_ISLAND
 from veil_core.study import Study
 from veilcluster.report.profiles import sizes
 
 STABLE_ABOVE = 0.6  # adjusted Rand index
 FOLLOWS_SITES_ABOVE = 0.7  # Cramér's V
+# A site stands apart when it has MOSTLY_APART of its rows in clusters that it all but fills.
+MOSTLY_APART, ALL_BUT_FILLS = 0.6, 0.9
+# Two clusters differ by one column's categories alone: it makes up most of their squared distance,
+# and they lie a good part of the way from one category to another.
+MOST_OF_DISTANCE, CATEGORIES_APART = 0.8, 0.6
+MOST_CLUSTERS_PAIRED = 50
+# The noise on a masked row, over the distance between the nearest centres. Beyond this, K-means
+# is apt to split the noise and join the clusters, and to do so in every rerun.
+BLURRED_ABOVE = 0.65
+LEAST_EPSILON_FOR_ROWS = 8  # below it, real tables were bent even where their centres lay far apart
 MOSTLY_MISSING, MORE_MISSING = 0.6, 0.3  # of a cluster, and beyond the share overall
 MOST_DRIFT = 0.5  # of the way to the next centre; beyond that, it is nearer to another subtype
 
@@ -31,12 +43,19 @@ class Verdict:
 
 def verdicts(study: Study, findings: Findings) -> list[Verdict]:
     """The gravest first."""
-    found = [
-        _drowned(findings),
-        _not_private(study, findings),
-        _absent(findings),
-        *(() if findings.checks and findings.checks.drowned else _doubts(study, findings)),
-    ]
+    drowned = _drowned(findings)
+    found = [drowned, _not_private(study, findings), _absent(findings)]
+    if not drowned:
+        found += [
+            _blurred(study, findings),
+            _no_structure(findings),
+            _unstable(findings),
+            _possibly_empty(findings),
+            _following_sites(findings),
+            _following_categories(findings),
+            _clusters_of_gaps(findings),
+            _moved(study, findings),
+        ]
     return sorted(filter(None, found), key=lambda verdict: not verdict.warning)
 
 
@@ -90,56 +109,132 @@ def _absent(findings: Findings) -> Verdict | None:
     )
 
 
-def _doubts(study: Study, findings: Findings) -> list[Verdict]:
-    doubts, checks, structure = [], findings.checks, findings.structure
-    if structure and structure.clear is False and len(structure.ks) > 1:
-        detail = (
-            "The released points form one mass with no valley in it, so any clusters are slices "
-            "of that mass, not separate subtypes. Noise can also hide a shallow valley."
-        )
-        doubts.append(Verdict("No clear structure.", detail))
-    if checks and (stability := np.median(checks.stability)) < STABLE_ABOVE:
-        detail = f"Simulated reruns agree with each other at only {stability:.2f} (adjusted Rand)."
-        doubts.append(Verdict("The clusters are unstable.", detail))
-    if faint := _possibly_empty(findings):
-        detail = (
-            f"Noise alone could explain the size of these: {', '.join(faint)}. Each site's labels "
-            "show whether it has rows in them."
-        )
-        doubts.append(Verdict("Some clusters may be empty.", detail))
-    if checks and (checks.site_association or 0) > FOLLOWS_SITES_ABOVE:
-        detail = (
-            f"Cramér's V is {checks.site_association:.2f}. Check that the sites use the same units "
-            "and codes before you read the clusters as subtypes."
-        )
-        doubts.append(Verdict("The clusters largely follow the sites.", detail))
-    if gaps := _clusters_of_gaps(findings):
-        detail = (
-            f"{'; '.join(gaps)}. Missing values are filled with the mean, which can gather such "
-            "rows into a false subtype. Try the study without that column, or with a lower weight."
-        )
-        doubts.append(Verdict("A cluster is mostly rows with a missing value.", detail))
-    if moved := [str(c) for c, way in enumerate(drift(study, findings)) if way > MOST_DRIFT]:
-        detail = f"These kept their numbers but may not be the same subtypes: {', '.join(moved)}."
-        doubts.append(Verdict("Some clusters have moved far since the earlier model.", detail))
-    return doubts
+def _blurred(study: Study, findings: Findings) -> Verdict | None:
+    privacy, k = study.privacy, len(findings.sizes)
+    if privacy.masking != "rows" or not privacy.noise or study.is_vertical or k == 1:
+        return None
+    _, squares = _between_centres(findings)
+    sharp = findings.cloud.noise.max() <= BLURRED_ABOVE * np.sqrt(squares.sum(axis=1).min())
+    if sharp and privacy.epsilon >= LEAST_EPSILON_FOR_ROWS:
+        return None
+    return Verdict(
+        "Noise on the rows may have bent the clusters.",
+        "It can join or split them the same way in every run, however stable they look. A larger "
+        "ε would help, and the `groups` masking needs far less.",
+    )
 
 
-def _possibly_empty(findings: Findings) -> list[str]:
+def _no_structure(findings: Findings) -> Verdict | None:
+    structure = findings.structure
+    if not (structure and structure.clear is False and len(structure.ks) > 1):
+        return None
+    return Verdict(
+        "No clear structure.",
+        "No valley divides the released points, so any clusters may be slices of one mass, not "
+        "separate subtypes. Noise can hide a shallow valley, and the test passes over a subtype "
+        f"with under {SMALLEST_ISLAND:.0%} of the rows.",
+    )
+
+
+def _unstable(findings: Findings) -> Verdict | None:
+    if not findings.checks or (stability := np.median(findings.checks.stability)) >= STABLE_ABOVE:
+        return None
+    return Verdict(
+        "The clusters are unstable.",
+        f"Simulated reruns agree with each other at only {stability:z.2f} (adjusted Rand).",
+    )
+
+
+def _possibly_empty(findings: Findings) -> Verdict | None:
     if findings.description is None or len(findings.sizes) == 1:
-        return []
-    return [str(cluster) for cluster in np.flatnonzero(sizes(findings).low <= 0)]
+        return None
+    if not (faint := [str(cluster) for cluster in np.flatnonzero(sizes(findings).low <= 0)]):
+        return None
+    return Verdict(
+        "Some clusters may be empty.",
+        f"Noise alone could explain the size of these: {', '.join(faint)}. Each site's labels "
+        "show whether it has rows in them.",
+    )
 
 
-def _clusters_of_gaps(findings: Findings) -> list[str]:
+def _following_sites(findings: Findings) -> Verdict | None:
+    """Cramér's V misses one odd site among several, so each is also looked at by itself."""
+    checks, cloud = findings.checks, findings.cloud
+    if not (checks and checks.site_association):
+        return None
+    advice = "use the same units and codes before you read the clusters as subtypes."
+    if checks.site_association > FOLLOWS_SITES_ABOVE:
+        return Verdict(
+            "The clusters largely follow the sites.",
+            f"Cramér's V is {checks.site_association:.2f}. Check that the sites {advice}",
+        )
+    names = np.array(list(checks.without_site))
+    site_rows = [cloud.weights[cloud.sites == findings.parties.index(name)].sum() for name in names]
+    rows = checks.site_mix * np.array(site_rows)[:, None]
+    others = rows.sum(axis=0) - rows
+    # Shares are compared too, since a very large site fills every cluster.
+    others_mix = others / others.sum(axis=1, keepdims=True)
+    fills = (rows > ALL_BUT_FILLS * (rows + others)) & (
+        checks.site_mix > ALL_BUT_FILLS * (checks.site_mix + others_mix)
+    )
+    if not len(apart := names[(checks.site_mix * fills).sum(axis=1) > MOSTLY_APART]):
+        return None
+    return Verdict(
+        "A site has clusters to itself.",
+        f"Most rows of {', '.join(apart)} are in clusters that hardly occur elsewhere. Check that "
+        f"the sites {advice}",
+    )
+
+
+def _following_categories(findings: Findings) -> Verdict | None:
+    encoding = findings.model.encoding
+    differences, squares = _between_centres(findings)
+    most, names = MOST_OF_DISTANCE * squares.sum(axis=1), []
+    for name, span in encoding.spans.items():
+        if encoding.columns[name].categories:
+            apart = np.linalg.norm(differences[:, span] / encoding.weights[span], axis=1)
+            if ((apart > CATEGORIES_APART) & (squares[:, span].sum(axis=1) > most)).any():
+                names.append(name)
+    if not names:
+        return None
+    return Verdict(
+        "Some clusters differ only by a category.",
+        f"They are divided by {' or '.join(names)}, and by little else. Categories always lie "
+        "apart, so such a split looks clear and stable in any table. To look for subtypes, give "
+        "the column a lower weight, or make it an outcome.",
+    )
+
+
+def _between_centres(findings: Findings) -> tuple[Floats, Floats]:
+    """For each pair of clusters, their encoded differences, and their squares in the model."""
+    centres = findings.model.centres[:MOST_CLUSTERS_PAIRED]
+    first, second = np.triu_indices(len(centres), 1)
+    differences = centres[first] - centres[second]
+    return differences, (differences * findings.model.scales) ** 2
+
+
+def _clusters_of_gaps(findings: Findings) -> Verdict | None:
     if (described := findings.description) is None:
-        return []
+        return None
     missing = described.sizes[:, None] - described.totals.counts
     rows = np.maximum(described.sizes, described.size_noise)[:, None]
     at_least = (missing - 3 * described.totals.count_noise) / rows
     limits = np.maximum(missing.sum(axis=0) / rows.sum() + MORE_MISSING, MOSTLY_MISSING)
     names = list(findings.model.columns)
-    return [
-        f"Cluster {cluster} mostly lacks {names[column]}"
-        for cluster, column in np.argwhere(at_least > limits)
-    ]
+    gaps = [f"Cluster {c} mostly lacks {names[j]}" for c, j in np.argwhere(at_least > limits)]
+    if not gaps:
+        return None
+    return Verdict(
+        "A cluster is mostly rows with a missing value.",
+        f"{'; '.join(gaps)}. Missing values are filled with the mean, which can gather such "
+        "rows into a false subtype. Try the study without that column, or with a lower weight.",
+    )
+
+
+def _moved(study: Study, findings: Findings) -> Verdict | None:
+    if not (moved := [str(c) for c, way in enumerate(drift(study, findings)) if way > MOST_DRIFT]):
+        return None
+    return Verdict(
+        "Some clusters have moved far since the earlier model.",
+        f"These kept their numbers but may not be the same subtypes: {', '.join(moved)}.",
+    )
