@@ -11,13 +11,14 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fixtures import cube_study
+from fixtures import blobs, cube_study
 from seeded import seeded
 from veil_core.errors import InputError
 from veil_core.study import read_study
 from veil_party.site.site_file import read_site
 from veilcluster.cli import app
 from veilcluster.direct import DirectStudy
+from veilcluster.forecast import trials
 from veilcluster.report.profiles import outcome_profiles
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
@@ -108,6 +109,17 @@ def test_forecast_shows_what_epsilon_buys(tmp_path):
     assert score["groups", 4] > 0.9 and score["joint", 4] > 0.9
     assert len(set(score.values())) > 3
     assert "Adjusted Rand index against ε" in (out / "report.html").read_text()
+
+
+def test_forecast_takes_k_from_a_table_and_says_when_runs_miss_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "EPSILON_FACTORS", [1])
+    study, public = tmp_path / "study.toml", tmp_path / "public.csv"
+    study.write_text(cube_study(k="2-6").to_toml())
+    pd.DataFrame(blobs(3000, k=3)[0]).add_prefix("x").to_csv(public, index=False)
+    options = [study, "--table", public, "--sizes", 3000, "--runs", 1, "--out", tmp_path / "out"]
+    said = veilcluster("forecast", *options)
+    assert "the study scores 1.00" in said and "chose k" not in said
+    assert "1 of 1 runs it chose k = 3 in place of 5" in veilcluster("forecast", *options, "-k", 5)
 
 
 @pytest.mark.parametrize("sizes", ["", "5,200,000", "0", "-4", "1e3", "²"])

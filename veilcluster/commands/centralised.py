@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from veilcluster.commands.options import Out
 from veilcluster.deployment.options import SITE_FILE, SiteFile
 
 OwnStudy = Annotated[Path, Argument(metavar="STUDY", help="The columns, k and the privacy budget.")]
@@ -65,9 +66,7 @@ def unmask(
     study_file: OwnStudy,
     clusters: Annotated[Path, Argument(metavar="CLUSTERS", help="The file from the analyst.")],
     site: SiteFile = SITE_FILE,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Folder for the results. [default: a new one]")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """As the owner, turn the analyst's clusters into labels, a model and a report."""
     from veil_core.study import read_study

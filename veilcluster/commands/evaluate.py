@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from veilcluster.commands.options import Out
 from veilcluster.preparation.options import DateFormat, DecimalMark, Sheet, table_format
 
 
@@ -25,9 +26,7 @@ def evaluate(
     decimal: DecimalMark = None,
     date_format: DateFormat = None,
     sheet: Sheet = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Folder for the results. [default: a new one]")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Reproduce the experiments of the PCA and swarm methods, as a report and CSV files."""
     from veil_coordinator.on_ray.engine import ray_engine

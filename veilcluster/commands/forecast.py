@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from veilcluster.commands.options import Out
 from veilcluster.preparation.options import DateFormat, DecimalMark, Sheet, table_format
 
 
@@ -24,7 +25,9 @@ def forecast(
     ] = None,
     k: Annotated[
         int | None,
-        Option("-k", min=2, help="Clusters in the stand-in. [default: the middle of the study's]"),
+        Option(
+            "-k", min=2, help="Clusters in the stand-in. [default: a table's best, or the middle]"
+        ),
     ] = None,
     separation: Annotated[
         float,
@@ -34,9 +37,7 @@ def forecast(
     decimal: DecimalMark = None,
     date_format: DateFormat = None,
     sheet: Sheet = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Folder for the results. [default: a new one]")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Plot expected agreement against ε for each masking, on a stand-in table. Spends nothing."""
     import numpy as np
@@ -49,17 +50,20 @@ def forecast(
     from veilcluster.forecast.stand_in import invent_rows
 
     study, given = read_study(study_file), trials.parse_sizes(sizes)
-    ks, tried = study.clustering.ks, trials.scaled_down(given)
-    k = k or max(ks[(len(ks) - 1) // 2], 2)
-    if k not in ks or k > sum(tried):
+    tried = trials.scaled_down(given)
+    possible = [each for each in study.clustering.ks if 2 <= each <= sum(tried)]
+    if not possible:
+        raise InputError(f"{study_file}: a forecast needs a k from 2 up to the rows in --sizes")
+    if k and k not in possible:
         raise InputError(f"-k {k}: must be one of the study's, and no more than the sites' rows")
     if table:
         reading, layout = table_format(decimal, date_format, sheet), study.table
         layout = layout.model_copy(update={"id": None})  # a public table has none
         rows = read_encoded(table, study.encoding, layout, format=reading).features
+        k = k or trials.best_k(study, rows, possible)
         stand_in = f"rows drawn from the {len(rows):,} of {table.name}, taken as {k} clusters"
     else:
-        rng = np.random.default_rng(study.seed)
+        k, rng = k or possible[(len(possible) - 1) // 2], np.random.default_rng(study.seed)
         rows = invent_rows(study.encoding, sum(tried), k, separation, rng)
         stand_in = (
             f"invented rows in {k} equal clusters, the nearest two {separation:g} standard "
@@ -71,5 +75,5 @@ def forecast(
         outputs.new_results(out, "forecast") as draft,
     ):
         curves = trials.forecast(study, rows, k, tried, runs, progress)
-        page.write_forecast(draft, study, given, stand_in, curves)
-    print(*page.summary(study, curves), f"Report: {out / outputs.REPORT}", sep="\n")
+        page.write_forecast(draft, study, given, stand_in, k, curves)
+    print(*page.summary(study, k, curves), f"Report: {out / outputs.REPORT}", sep="\n")

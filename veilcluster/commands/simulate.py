@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from veilcluster.commands.options import Out
 from veilcluster.preparation.options import DateFormat, DecimalMark, Sheet, table_format
 
 if TYPE_CHECKING:
     from veilcluster.rehearsal.planning import Options
-
-Out = Annotated[
-    Path | None, Option(metavar="DIR", help="Folder for the results. [default: a new one]")
-]
 
 
 def register(app: typer.Typer) -> None:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veil_core.arrays import Floats
+from veil_core.arrays import Floats, Ints
 from veil_core.errors import InputError
+from veil_core.findings import Cloud
+from veil_core.kmeans import kmeans
 from veil_core.metrics import agreement
+from veil_core.structure import assess
 from veil_core.study import MOST_PARTIES, Masking, Study
 from veil_party.gate.queries import Batch
 from veilcluster.direct import DirectStudy
@@ -15,17 +18,19 @@ from veilcluster.rehearsal.comparison import plain_kmeans, prepared_originals
 
 EPSILON_FACTORS = (0.25, 0.5, 1, 2, 4, 8)  # of the study's own
 MOST_ROWS = 100_000  # larger sites are scaled down, which errs on the side of caution
+ROWS_FOR_K = 5000  # enough to tell how many clusters a table has
 USABLE = 0.8  # adjusted Rand index
 
 
 @dataclass(frozen=True)
 class Curve:
-    """For each ε, the adjusted Rand index of each run."""
+    """For each ε, the adjusted Rand index of each run, and the k that it ended with."""
 
     masking: Masking
     honest_parties: int
     epsilons: list[float]
     scores: Floats
+    ks: Ints
 
     @property
     def name(self) -> str:
@@ -59,6 +64,17 @@ def scaled_down(sizes: Sequence[int]) -> list[int]:
     return [max(round(size * factor), 1) for size in sizes]
 
 
+def best_k(study: Study, rows: Floats, ks: Sequence[int]) -> int:
+    """The k that the study's rule takes on these rows, without noise."""
+    if len(ks) == 1:
+        return ks[0]
+    rng, ones = np.random.default_rng(study.seed), np.ones(ROWS_FOR_K)
+    points = prepared_originals(study, rng.choice(rows, ROWS_FOR_K)).astype(np.float64)
+    cloud = Cloud(points=points, weights=ones, noise=0 * ones, spreads=0 * ones, sites=0 * ones)
+    partitions = {k: kmeans(points, k, rng).centres for k in ks}
+    return assess(cloud, points.var(axis=0) + 1e-12, partitions, rng).k
+
+
 def forecast(
     study: Study,
     rows: Floats,
@@ -89,16 +105,17 @@ def forecast(
     epsilons = sorted(
         {float(np.clip(study.privacy.epsilon * f, 1e-4, 1e4)) for f in EPSILON_FACTORS}
     )
-    curves = []
+    curves, shape = [], (len(epsilons), runs)
     for masking, honest in _variants(study, len(sizes)):
-        curve = Curve(masking, honest, epsilons, np.empty((len(epsilons), runs)))
+        curve = Curve(masking, honest, epsilons, np.empty(shape), np.empty(shape, np.int64))
         progress(f"Trying {curve.name}")
-        for place, run in np.ndindex(curve.scores.shape):
+        for place, run in np.ndindex(shape):
             privacy = {"masking": masking, "honest_parties": honest, "epsilon": epsilons[place]}
             trial = study.changed(privacy=privacy | {"noise": True}, run=run + 1)
             model = DirectStudy(trial, tables).run().model
             labels = model.nearest(rows, model.centres)
             curve.scores[place, run] = agreement(labels, plain).adjusted_rand
+            curve.ks[place, run] = len(model.centres)
         curves.append(curve)
     return curves
 
