@@ -96,7 +96,7 @@ def _watch_parent(folder: Path, address: Future[str]) -> None:
     while line := os.read(sys.stdin.fileno(), 4096):
         address.set_result(line.decode())
     # This ends the role's other threads, which would go on writing into the folder.
-    os.execv(sys.executable, [*COMMAND, ORPHAN, folder])
+    os.execv(sys.executable, [*COMMAND, ORPHAN, str(folder)])
 
 
 def _tidy_up(folder: Path) -> None:
