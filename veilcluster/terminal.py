@@ -94,7 +94,7 @@ def _agreements(findings: Findings, comparison: Comparison | None) -> Iterator[s
         yield f"Labels expected to be right: {', '.join(shares)}. Membership is not protected."
     if findings.checks:
         stability = np.median(findings.checks.stability)
-        yield f"Stability under other noise: {stability:z.2f} (adjusted Rand, simulated)"
+        yield f"Stability across reruns: {stability:z.2f} (adjusted Rand, simulated)"
 
 
 def _console(stderr: bool = False) -> Console:

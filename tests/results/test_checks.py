@@ -116,5 +116,7 @@ def test_a_cluster_whose_size_is_within_the_noise_is_named(finished):
     assert not verdicts(study, findings)
     described = findings.description
     emptied = described.model_copy(update={"sizes": described.sizes * [2, 1, 0]})
-    found = verdicts(study, findings.model_copy(update={"description": emptied}))
+    findings = findings.model_copy(update={"description": emptied})
+    assert not verdicts(study, findings)
+    found = verdicts(study, findings.model_copy(update={"sizes": emptied.sizes}))
     assert found[0].headline == "Some clusters may be empty." and "these: 2." in found[0].detail

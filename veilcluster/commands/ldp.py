@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from veilcluster.commands.options import Out
 from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
 
 
@@ -44,9 +45,7 @@ def estimate(
     reports: Annotated[
         list[Path], Argument(metavar="REPORTS...", help="Files from `ldp randomize`.")
     ],
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Folder for the results. [default: a new one]")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Estimate each column's counts, with intervals and a histogram. It costs no privacy."""
     from veil_party.ldp.questions import read_questions

@@ -1,10 +1,8 @@
 """`party`: take part in a study with this site's table."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
+from veilcluster.commands.options import Out
 from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
 
 
@@ -15,10 +13,7 @@ def register(app: typer.Typer) -> None:
 def party(
     study_file: StudyFile,
     site: SiteFile = SITE_FILE,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Folder for the results. [default: a new one]"),
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Take part in an approved study. After any interruption, run it again to resume."""
     from veil_core.study import read_study

@@ -8,7 +8,7 @@ from veil_core.arrays import Floats
 from veil_core.findings import Findings
 from veil_core.structure import SMALLEST_ISLAND
 from veil_core.study import Study
-from veilcluster.report.profiles import sizes
+from veilcluster.report.profiles import Z, sizes
 
 STABLE_ABOVE = 0.6  # adjusted Rand index
 FOLLOWS_SITES_ABOVE = 0.7  # Cramér's V
@@ -148,7 +148,9 @@ def _unstable(findings: Findings) -> Verdict | None:
 def _possibly_empty(findings: Findings) -> Verdict | None:
     if findings.description is None or len(findings.sizes) == 1:
         return None
-    if not (faint := [str(cluster) for cluster in np.flatnonzero(sizes(findings).low <= 0)]):
+    # The profiles and the last step of refinement each counted the clusters.
+    unseen = (sizes(findings).low <= 0) & (findings.sizes <= Z * findings.size_noise)
+    if not (faint := [str(cluster) for cluster in np.flatnonzero(unseen)]):
         return None
     return Verdict(
         "Some clusters may be empty.",
