@@ -143,13 +143,37 @@ def largest(builder: Any, lanes: Value) -> Value:
 @_instruction(lambda a, b, then, otherwise: then)
 def if_less(builder: Any, a: Value, b: Value, then: Value, otherwise: Value) -> Value:
     """`then` in the lanes where `a < b`, which is false of NaN, and `otherwise` in the rest."""
-    compare = builder.icmp_signed if _holds_ints(a) else builder.fcmp_ordered
-    return builder.select(compare("<", a, b), then, otherwise)
+    return builder.select(_less(builder, a, b), then, otherwise)
 
 
-@_instruction(lambda bits: bits)
-def lowest_set_bit(builder: Any, bits: Value) -> Value:
-    return builder.cttz(bits, cgutils.true_bit)
+@_instruction(lambda *_: types.int64)
+def bits_if_less(builder: Any, a: Value, b: Value) -> Value:
+    """Bit i is set if `a < b` in lane i."""
+    return builder.zext(builder.bitcast(_less(builder, a, b), _INT16), ir.IntType(64))
+
+
+@_instruction(lambda *_: types.int64)
+def list_set_bits(
+    builder: Any, byte: Value, first: Value, table: Any, out: Any, at: Value
+) -> Value:
+    """`out[at : at + 8] = first + table[byte]`. Returns how many of `byte`'s bits are set."""
+    places = builder.load(_as_vector(builder, table(byte, byte.type(0)), 8), align=1)
+    places = builder.zext(places, ir.VectorType(first.type, 8))
+    rows = builder.add(places, _spread(builder, first, 8))
+    builder.store(rows, _as_vector(builder, out(at), 8), align=8)
+    return builder.ctpop(byte)
+
+
+@_instruction(lambda *_: types.void)
+def add_four(
+    builder: Any, totals: Any, cell: Value, weight: Value, rows: Any, row: Value, column: Value
+) -> None:
+    """`totals[cell] += weight * rows[row]`, in float64, for four columns from `column` on."""
+    values = builder.load(_as_vector(builder, rows(row, column), 4), align=4)
+    values = builder.fpext(values, ir.VectorType(weight.type, 4))
+    place = _as_vector(builder, totals(cell, column), 4)
+    weighted = builder.fmul(values, _spread(builder, weight, 4))
+    builder.store(builder.fadd(builder.load(place, align=8), weighted), place, align=8)
 
 
 @_instruction(lambda *_: types.void)
@@ -193,6 +217,11 @@ def _holds_ints(lanes: Value) -> bool:
     return isinstance(lanes.type.element, ir.IntType)
 
 
+def _less(builder: Any, a: Value, b: Value) -> Value:
+    compare = builder.icmp_signed if _holds_ints(a) else builder.fcmp_ordered
+    return compare("<", a, b)
+
+
 def _as_vector(builder: Any, address: Value, length: int) -> Value:
     return builder.bitcast(address, ir.VectorType(address.type.pointee, length).as_pointer())
 
@@ -202,9 +231,9 @@ def _shuffle(builder: Any, a: Value, b: Value, lanes: Iterable[int]) -> Value:
     return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(order))(order))
 
 
-def _spread(builder: Any, number: Value) -> Value:
-    first = builder.insert_element(ir.VectorType(number.type, WIDTH)(None), number, _INT32(0))
-    return _shuffle(builder, first, first, [0] * WIDTH)
+def _spread(builder: Any, number: Value, length: int = WIDTH) -> Value:
+    first = builder.insert_element(ir.VectorType(number.type, length)(None), number, _INT32(0))
+    return _shuffle(builder, first, first, [0] * length)
 
 
 def _call(builder: Any, name: str, *values: Value) -> Value:

@@ -1,6 +1,9 @@
 """Put rows and prototypes in the form that the inner loops need: centred, float32 and padded."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from veil_core.arrays import Floats, Ints
 from veil_core.kernel.compiling import compiled
@@ -18,6 +21,11 @@ SHORTEST, LONGEST = 1e-15, 1e15
 
 def round_up(count: int, multiple: int) -> int:
     return count + -count % multiple
+
+
+def zeros_for_lanes(count: int, kind: DTypeLike) -> NDArray[Any]:
+    """With room after the end, so that 16 numbers can be loaded from any place."""
+    return np.zeros(count + WIDTH, kind)[:count]
 
 
 def checked(rows: Floats, columns: int) -> Floats:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Lock
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from veil_core.arrays import Floats, Ints
 from veil_core.kernel.compiling import compiled, compiled_sums, inlined
-from veil_core.kernel.lanes import prefetch
+from veil_core.kernel.lanes import add_four, bits_if_less, load, prefetch
 from veil_core.kernel.packing import (
     LONGEST,
     SHORTEST,
@@ -19,6 +19,7 @@ from veil_core.kernel.packing import (
     packed_prototypes,
     round_up,
     shift,
+    zeros_for_lanes,
 )
 from veil_core.kernel.threads import map_parts
 from veil_core.kernel.tiles import CACHE_LINE
@@ -72,7 +73,7 @@ class LocalRows:
         self._rows = np.empty((count, round_up(columns, 4)), np.float32)
         self._weights = np.ones(count) if weights is None else np.full(count, weights, np.float64)
         self._part_size = max(PART_NUMBERS // self._rows.shape[1], count // MOST_PARTS) + 1
-        self._counted = np.zeros(count, np.int32)  # the cell whose totals hold each row
+        self._counted = zeros_for_lanes(count, np.int32)  # the cell whose totals hold each row
         self._totals = np.empty((0, 0))
         self._lock = Lock()
 
@@ -143,8 +144,17 @@ class LocalRows:
 
 
 @inlined
-def _differ(cells: Ints, counted: Ints, row: int) -> bool:
-    return bool(cells[row] != counted[row])
+def _differ(cells: Ints, counted: Ints, row: int) -> Any:
+    now, before = load(cells, row), load(counted, row)
+    return bits_if_less(now, before) | bits_if_less(before, now)
+
+
+@inlined
+def _add(totals: Floats, cell: np.uintp, weight: float, rows: Floats, row: np.uintp) -> None:
+    for column in range(0, rows.shape[1], 4):
+        add_four(totals, cell, weight, rows, row, column)
+    totals[cell, WEIGHT] += weight
+    totals[cell, TURNOVER] += abs(weight)
 
 
 @compiled
@@ -161,12 +171,9 @@ def _move(
         row = np.uintp(picks[i])
         if counted[row] == cells[row]:
             break  # the rest only fill the last tile
-        for cell, weight in ((counted[row], -weights[row]), (cells[row], weights[row])):
-            if cell >= 0:
-                for column in range(rows.shape[1]):
-                    totals[cell, column] += weight * rows[row, column]
-                totals[cell, WEIGHT] += weight
-                totals[cell, TURNOVER] += abs(weight)
+        if counted[row] >= 0:
+            _add(totals, np.uintp(counted[row]), -weights[row], rows, row)
+        _add(totals, np.uintp(cells[row]), weights[row], rows, row)
         counted[row] = cells[row]
 
 

@@ -13,22 +13,24 @@ import numpy as np
 from veil_core.arrays import Floats, Ints
 from veil_core.kernel import coarse
 from veil_core.kernel.compiling import compiled, inlined
-from veil_core.kernel.lanes import WIDTH, lowest_set_bit
-from veil_core.kernel.packing import LONGEST, SHORTEST
+from veil_core.kernel.lanes import WIDTH, bits_if_less, list_set_bits, load, spread
+from veil_core.kernel.packing import LONGEST, SHORTEST, zeros_for_lanes
 from veil_core.kernel.tiles import search
 
 # Below these sizes the coarse search does not repay a copy of the rows, or its compilation.
 COARSE_WORK_PER_ROW = 100
 COARSE_WORK = 50_000_000
+# For each byte, the places of its set bits and then of the others.
+_SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
 
 
 class CellTracker:
     """The cells of packed rows, none of which is further than `longest` from zero."""
 
     def __init__(self, rows: Floats, longest: float, part_size: int) -> None:
-        self.cells = np.zeros(len(rows), np.int32)
+        self.cells = zeros_for_lanes(len(rows), np.int32)
         self._rows, self._longest, self._part_size = rows, longest, part_size
-        self._margins = np.zeros(len(rows), np.float32)
+        self._margins = zeros_for_lanes(len(rows), np.float32)
         self._prototypes: Floats | None = None
         self._coarse: coarse.CoarseRows | None = None
         self._coarse_helps = coarse.IS_FASTER and SHORTEST < longest < LONGEST
@@ -71,18 +73,17 @@ class CellTracker:
 
 @inlined
 def rows_where(test: Any, a: Any, b: Any, start: int, stop: int) -> Any:
-    """Picks of the rows for which `test(a, b, row)` holds.
+    """Picks of the rows that `test(a, b, row)` marks, with a bit for each of 16 from `row` on.
 
-    Collecting 64 answers in one word spares a branch for each row, which no processor could guess.
+    Looking eight answers up at once spares a branch for each row, which no processor could guess.
     """
     picks, count = np.empty(stop - start + WIDTH, np.intp), 0
-    for block in range(start, stop, 64):
-        bits = np.int64(0)
-        for i in range(64 if block + 64 < stop else stop - block):
-            bits |= np.int64(test(a, b, np.uintp(block + i))) << i
-        while bits:
-            picks[np.uintp(count)] = block + lowest_set_bit(bits)
-            bits, count = bits & (bits - 1), count + 1
+    for row in range(start, stop, WIDTH):
+        bits = test(a, b, row)
+        if row + WIDTH > stop:
+            bits &= (1 << (stop - row)) - 1
+        count += list_set_bits(bits & 255, row, _SET_BITS, picks, count)
+        count += list_set_bits(bits >> 8, row + 8, _SET_BITS, picks, count)
     while count % WIDTH:
         picks[count], count = picks[count - 1], count + 1
     return picks[:count]
@@ -106,8 +107,8 @@ def _losses(before: Floats, after: Floats) -> Floats:
 
 
 @inlined
-def _used_up(margins: Floats, _: None, row: int) -> bool:
-    return not margins[row] > 0
+def _used_up(margins: Floats, _: None, row: int) -> Any:
+    return bits_if_less(spread(np.float32(0)), load(margins, row)) ^ (2**WIDTH - 1)
 
 
 @compiled
