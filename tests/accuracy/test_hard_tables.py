@@ -7,7 +7,10 @@ from veil_core.encoding import STANDARD_DEVIATION
 from veil_core.metrics import agreement
 from veilcluster import PrivateKMeans
 
-pytestmark = pytest.mark.usefixtures("seeded_noise")
+pytestmark = [
+    pytest.mark.usefixtures("seeded_noise"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),  # some of these tables deserve the doubts
+]
 
 CORNERS = np.array([[1, 1, 0], [1, -1, 0], [-1, 0, 1], [-1, 0, -1]]) * 0.4
 
