@@ -12,6 +12,7 @@ from veilcluster.experiments import datasets, evaluation, iris, plan, secrecy, t
 from veilcluster.experiments.running import masked_in_order
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_on_iris_the_swarm_s_own_choice_reaches_087_at_epsilon_4():
     assert iris.swarm_choice(4.0).tolist() == [False, False, False, True]
     assert iris.accuracy(iris.swarm_choice(4.0), 4.0, splits=300) >= 0.87
@@ -55,6 +56,7 @@ def own_table(tmp_path):
     return tmp_path / "=<b>mine.csv"
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_an_evaluation_writes_its_report_and_figures(own_table, tmp_path, monkeypatch):
     for name, value in {"SHIPPED": ("iris",), "SPLITS": 2, "SWARM_WIDTHS": (4, 6)}.items():
         monkeypatch.setattr(plan, name, value)
