@@ -259,6 +259,7 @@ def test_repeats_are_found_among_ids_that_are_read_back_from_a_file(monkeypatch,
     ("cells", "cause"),
     [
         (["NA", "1e+05", "NA"], "row 3, column `id`: the id is missing"),
+        (["--", "Missing", "Missing"], "row 3, column `id`: the id is missing"),
         (["1e+05", "1.23457E+11"], "row 2, column `id`: the id has been rounded"),
         ([1.0, 12345678901234567891.0], "row 2, column `id`: the id has been rounded"),
     ],

@@ -12,12 +12,11 @@ from veil_core.arrays import Bools, Ints
 from veil_party.tables.arrow import Cells, as_text, from_numbers, from_texts, places, to_flags
 from veil_party.tables.grid import Batch, Grid
 from veil_party.tables.problems import SHOWN_OF_A_KIND, quoted
+from veil_party.tables.spelling import UNMEASURED
 from veil_party.tables.store import Ids
 
 # Narrower than the usual missing spellings: `NA` may well be someone's id.
 NO_ID = frozenset({"", "NULL", "null", "NaN", "nan", "#N/A"})
-# One of these may be an id. If it recurs, it stands for several people who have none.
-PLACEHOLDERS = ["NA", "N/A", "n/a", "<NA>", "None", "\\N", ".", "?", "-", "unknown", "Unknown"]
 # What a spreadsheet or a float leaves of a long id. R's 1e+05 has lost nothing.
 ROUNDED = r"^[0-9](?:[.,][0-9]+)?[eE]\+(?:1[1-9]|[2-9][0-9])$"
 MISSING = "the id is missing; fill it in"
@@ -41,7 +40,8 @@ class IdReader:
         return ids
 
     def _faults(self, ids: Cells) -> Iterator[tuple[int, str]]:
-        for index in np.flatnonzero(_are_among(ids, [*NO_ID, *PLACEHOLDERS])).tolist():
+        # A spelling of no value may be an id. If it recurs, it stands for people who have none.
+        for index in np.flatnonzero(_are_among(pc.ascii_lower(ids), list(UNMEASURED))).tolist():
             if (text := ids[index].as_py()) in NO_ID or text in self._placeholders:
                 yield index, MISSING
             self._placeholders.add(text)
