@@ -120,3 +120,5 @@ def test_a_cluster_whose_size_is_within_the_noise_is_named(finished):
     assert not verdicts(study, findings)
     found = verdicts(study, findings.model_copy(update={"sizes": emptied.sizes}))
     assert found[0].headline == "Some clusters may be empty." and "these: 2." in found[0].detail
+    unscored = {"sizes": emptied.sizes, "description": None, "checks": None}
+    assert verdicts(study, findings.model_copy(update=unscored)) == found

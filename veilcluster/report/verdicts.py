@@ -111,7 +111,7 @@ def _absent(findings: Findings) -> Verdict | None:
 
 def _blurred(study: Study, findings: Findings) -> Verdict | None:
     privacy, k = study.privacy, len(findings.sizes)
-    if privacy.masking != "rows" or not privacy.noise or study.is_vertical or k == 1:
+    if privacy.masking != "rows" or not privacy.noise or k == 1:
         return None
     _, squares = _between_centres(findings)
     sharp = findings.cloud.noise.max() <= BLURRED_ABOVE * np.sqrt(squares.sum(axis=1).min())
@@ -146,9 +146,9 @@ def _unstable(findings: Findings) -> Verdict | None:
 
 
 def _possibly_empty(findings: Findings) -> Verdict | None:
-    if findings.description is None or len(findings.sizes) == 1:
+    if len(findings.sizes) == 1:
         return None
-    # The profiles and the last step of refinement each counted the clusters.
+    # The last step of refinement counted the clusters, and so did the profiles if there are any.
     unseen = (sizes(findings).low <= 0) & (findings.sizes <= Z * findings.size_noise)
     if not (faint := [str(cluster) for cluster in np.flatnonzero(unseen)]):
         return None
