@@ -9,9 +9,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from trial_tables import in_cube, labelled_tables, run_study
-from veil_core.findings import Cloud
-from veil_core.kmeans import kmeans
-from veil_core.structure import assess
+from veil_core.structure import assess_rows
 
 ROWS = 10_000
 KS = range(2, 9)
@@ -42,10 +40,7 @@ def private_choice(rows, seed):
 
 
 def choice_on_originals(rows, rng):
-    points, ones = np.float64(rows), np.ones(len(rows))
-    cloud = Cloud(points=points, weights=ones, noise=0 * ones, spreads=0 * ones, sites=0 * ones)
-    partitions = {k: kmeans(points, k, rng, restarts=5).centres for k in KS}
-    return assess(cloud, points.var(axis=0) + 1e-12, partitions, rng)
+    return assess_rows(rows, KS, rng, restarts=5)
 
 
 def main():

@@ -1,5 +1,6 @@
-"""Whether weighted points hold clusters, and how many. It reads released figures only."""
+"""Whether weighted points hold clusters, and how many. It reads no site's rows."""
 
+from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from veil_core.arrays import Floats, Ints
 from veil_core.findings import Cloud, Structure
 from veil_core.kernel import nearest
+from veil_core.kmeans import kmeans
 
 NEAR_TIE = 0.05
 MOST_POINTS = 1000  # the silhouette compares all pairs
@@ -47,6 +49,16 @@ def assess(
         silhouettes=tuple(silhouettes.values()),
         clear=clear,
     )
+
+
+def assess_rows(
+    rows: Floats, ks: Iterable[int], rng: np.random.Generator, restarts: int = 10
+) -> Structure:
+    """The same rule without noise, for public rows that may be seen in full."""
+    points, ones = rows.astype(np.float64), np.ones(len(rows))
+    cloud = Cloud(points=points, weights=ones, noise=0 * ones, spreads=0 * ones, sites=0 * ones)
+    partitions = {k: kmeans(points, k, rng, restarts=restarts).centres for k in ks}
+    return assess(cloud, points.var(axis=0) + 1e-12, partitions, rng)
 
 
 def thinned(cloud: Cloud, most: int, rng: np.random.Generator) -> Cloud:

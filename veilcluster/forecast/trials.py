@@ -7,10 +7,8 @@ import numpy as np
 
 from veil_core.arrays import Floats, Ints
 from veil_core.errors import InputError
-from veil_core.findings import Cloud
-from veil_core.kmeans import kmeans
 from veil_core.metrics import agreement
-from veil_core.structure import assess
+from veil_core.structure import assess_rows
 from veil_core.study import MOST_PARTIES, Masking, Study
 from veil_party.gate.queries import Batch
 from veilcluster.direct import DirectStudy
@@ -68,11 +66,8 @@ def best_k(study: Study, rows: Floats, ks: Sequence[int]) -> int:
     """The k that the study's rule takes on these rows, without noise."""
     if len(ks) == 1:
         return ks[0]
-    rng, ones = np.random.default_rng(study.seed), np.ones(ROWS_FOR_K)
-    points = prepared_originals(study, rng.choice(rows, ROWS_FOR_K)).astype(np.float64)
-    cloud = Cloud(points=points, weights=ones, noise=0 * ones, spreads=0 * ones, sites=0 * ones)
-    partitions = {k: kmeans(points, k, rng).centres for k in ks}
-    return assess(cloud, points.var(axis=0) + 1e-12, partitions, rng).k
+    rng = np.random.default_rng(study.seed)
+    return assess_rows(prepared_originals(study, rng.choice(rows, ROWS_FOR_K)), ks, rng).k
 
 
 def forecast(
