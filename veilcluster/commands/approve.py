@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
+from veilcluster.commands.options import SITE_FILE, SiteFile, StudyFile
 
 SHORTEST_HASH = 32  # digits; with fewer, an author could craft two studies that share them
 

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from veilcluster.commands.options import Out
-from veilcluster.deployment.options import SITE_FILE, SiteFile
+from veilcluster.commands.options import SITE_FILE, Out, SiteFile
 
 OwnStudy = Annotated[Path, Argument(metavar="STUDY", help="The columns, k and the privacy budget.")]
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from veilcluster.deployment.options import KEYS, Keys
+from veilcluster.commands.options import KEYS, Keys
 
 Days = Annotated[int, typer.Option(min=1, max=3650, help="How long the certificate is valid.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A party's name, or `coordinator`.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from veilcluster.deployment.options import KEYS, Keys
+from veilcluster.commands.options import KEYS, Keys
 
 
 def register(app: typer.Typer) -> None:

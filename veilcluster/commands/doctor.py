@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from veilcluster.deployment.options import KEYS, SITE_FILE, Keys, SiteFile
+from veilcluster.commands.options import KEYS, SITE_FILE, Keys, SiteFile
 
 
 def register(app: typer.Typer) -> None:

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from veilcluster.commands.options import Out
-from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
+from veilcluster.commands.options import SITE_FILE, Out, SiteFile, StudyFile
 
 
 def register(app: typer.Typer) -> None:

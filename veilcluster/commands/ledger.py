@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from veilcluster.deployment.options import SITE_FILE, SiteFile
+from veilcluster.commands.options import SITE_FILE, SiteFile
 
 
 def register(app: typer.Typer) -> None:

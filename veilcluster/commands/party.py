@@ -2,8 +2,7 @@
 
 import typer
 
-from veilcluster.commands.options import Out
-from veilcluster.deployment.options import SITE_FILE, SiteFile, StudyFile
+from veilcluster.commands.options import SITE_FILE, Out, SiteFile, StudyFile
 
 
 def register(app: typer.Typer) -> None:
